@@ -1,0 +1,1 @@
+"""The `driftmon` command. Each command imports what it needs when it runs, so that the others start quickly."""

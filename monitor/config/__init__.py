@@ -1,0 +1,1 @@
+"""Typed settings, a module per section, and the loader that every command uses."""

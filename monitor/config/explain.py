@@ -1,0 +1,94 @@
+"""Turns a validation error into one message with the key, its value, and what is allowed."""
+
+import difflib
+import re
+import reprlib
+from typing import Any
+
+import msgspec
+from msgspec import inspect as info
+
+from monitor.config.root import Config
+from monitor.config.values import Secret
+
+_PLAIN = {info.StrType: "text", info.BoolType: "true or false", info.DictType: "a mapping"}
+_BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
+
+
+def explain(error: msgspec.ValidationError, raw: dict[str, Any]) -> str:
+    problem, _, place = str(error).partition(" - at ")
+    key = re.sub(r"^(`key` in )?`\$\.?|`$", "", place)
+    kind, value = _follow(key, raw)
+    where = f"`{key}`" if key else "the config"
+    if field := re.fullmatch(r"Object (contains unknown|missing required) field `(.*)`", problem, re.DOTALL):
+        name, known = f"{key}.{field[2]}".lstrip("."), _keys(kind, value)
+        if field[1].startswith("missing"):
+            return f"the config needs `{name}`: {_allowed(_step(kind, value, field[2]))}"
+        hint = "".join(f" Did you mean `{near}`?" for near in difflib.get_close_matches(field[2], known, 1))
+        return f"unknown config key `{name}`.{hint} The keys of {where} are: {', '.join(known)}"
+    if place.startswith("`key`"):
+        return f"the keys of {where} must be text"
+    if isinstance(value, dict) and _section(kind, value):
+        return f"in {where}: {problem}"
+    hidden = isinstance(value, dict) or any(getattr(option, "cls", None) is Secret for option in _options(kind))
+    shown = "not valid" if hidden else reprlib.repr(str(value) if isinstance(value, str) else value)
+    return f"{where} is {shown}; expected {_allowed(kind)}"
+
+
+def _follow(key: str, raw: Any) -> tuple[info.Type, Any]:
+    """The declared type and the given value at a key such as `reproject[0].id`."""
+    kind, value = info.type_info(Config), raw
+    for part in re.findall(r"\[\.\.\.\]|\w+", key):
+        kind = _step(kind, value, part)
+        if isinstance(value, list):
+            value = value[int(part)]
+        elif isinstance(value, dict):
+            value = value.get(part, value)
+    return kind, value
+
+
+def _step(kind: info.Type, value: Any, part: str) -> info.Type:
+    sections = [option for option in _options(kind) if isinstance(option, info.StructType)]
+    if sections and part == sections[0].tag_field:
+        return info.LiteralType(tuple(str(section.tag) for section in sections))
+    if section := _section(kind, value):
+        return next(field.type for field in section.fields if field.encode_name == part)
+    inner = (getattr(option, "item_type", getattr(option, "value_type", None)) for option in _options(kind))
+    return next((found for found in inner if found), info.AnyType())
+
+
+def _options(kind: info.Type) -> list[info.Type]:
+    options = kind.types if isinstance(kind, info.UnionType) else (kind,)
+    return [option for option in options if not isinstance(option, info.NoneType)]
+
+
+def _section(kind: info.Type, value: Any) -> info.StructType | None:
+    sections = [option for option in _options(kind) if isinstance(option, info.StructType)]
+    tagged = (section for section in sections if section.tag_field and value.get(section.tag_field) == section.tag)
+    return next(tagged, sections[0] if sections else None)
+
+
+def _keys(kind: info.Type, value: Any) -> list[str]:
+    section = _section(kind, value)
+    return [field.encode_name for field in section.fields] if section else []
+
+
+def _allowed(kind: info.Type) -> str:
+    match kind:
+        case info.Metadata(extra_json_schema={"description": str(description)}):
+            return description
+        case info.UnionType():
+            return " or ".join(dict.fromkeys(map(_allowed, _options(kind))))
+        case info.LiteralType():
+            return "one of: " + ", ".join(map(str, kind.values))
+        case info.IntType() | info.FloatType():
+            bounds = [f"{word} {getattr(kind, b):g}" for b, word in _BOUNDS.items() if getattr(kind, b) is not None]
+            noun = "a whole number" if isinstance(kind, info.IntType) else "a number"
+            return f"{noun}, {' and '.join(bounds)}" if bounds else noun
+        case info.CollectionType():
+            return f"a list such as [a, b], each item {_allowed(kind.item_type)}"
+        case info.StructType():
+            return "a mapping with the keys " + ", ".join(field.encode_name for field in kind.fields)
+        case info.CustomType():
+            return str(getattr(kind.cls, "allowed", "text"))
+    return _PLAIN.get(type(kind), "another kind of value")

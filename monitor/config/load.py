@@ -1,0 +1,173 @@
+"""Reads the config: the YAML file, then the command line's overrides, then `${...}` references."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+import yaml
+
+from monitor.config.explain import explain
+from monitor.config.root import Config
+from monitor.config.values import Duration, Location, Secret
+from monitor.errors import InputError
+
+MAX_BYTES = 256 * 1024
+MAX_VALUES = 20_000  # after aliases are expanded
+MAX_DEPTH = 16
+
+_REFERENCE = re.compile(r"\$\$(?=\{)|\$\{(?:file:(?P<file>[^}]+)|(?P<name>\w+)(?::-(?P<default>[^}]*))?)\}")
+
+
+class _FromCommandLine(str):
+    """As a path, this is relative to the working directory rather than to the config file."""
+
+    __slots__ = ()
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"the key `{key.value}` is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+@dataclass(frozen=True)
+class ConfigFile:
+    """Where the settings come from, so that they can be read again."""
+
+    path: Path | None = None
+    store: str | None = None
+    settings: tuple[str, ...] = ()
+
+    @classmethod
+    def find(cls, path: Path | None, store: str | None, settings: Sequence[str]) -> Self:
+        if path is None and Path("config.yaml").exists():
+            path = Path("config.yaml")
+        return cls(path and path.absolute(), store, tuple(settings))
+
+    def load(self) -> Config:
+        raw = self._read()
+        for setting in self.settings:
+            _override(raw, setting)
+        if self.store:
+            raw["store"] = _FromCommandLine(self.store)
+        raw.setdefault("store", _FromCommandLine("state") if self.path is None else "state")
+        try:
+            return msgspec.convert(self._expand(raw, ""), Config, strict=False, dec_hook=self._custom)
+        except msgspec.ValidationError as error:
+            # The unexpanded tree is the one shown, so that a referenced secret is never printed.
+            raise InputError(explain(error, raw)) from None
+
+    def _read(self) -> dict[str, Any]:
+        if self.path is None:
+            return {}
+        try:
+            with self.path.open("rb") as file:
+                data = file.read(MAX_BYTES + 1)
+        except OSError as error:
+            raise InputError(f"cannot read the config {self.path}: {error.strerror}") from None
+        if len(data) > MAX_BYTES:
+            raise InputError(f"the config {self.path} is over the limit of {MAX_BYTES // 1024} KiB")
+        raw = _parse(data, f"the config {self.path}")
+        if not isinstance(raw, dict | None):
+            raise InputError(f"the config {self.path} must be a mapping, with keys such as `store` and `source`")
+        return raw or {}
+
+    def _expand(self, value: Any, key: str) -> Any:
+        if isinstance(value, dict):
+            return {k: self._expand(v, f"{key}.{k}".lstrip(".")) for k, v in value.items() if v is not None}
+        if isinstance(value, list):
+            return [self._expand(item, f"{key}[{i}]") for i, item in enumerate(value)]
+        if isinstance(value, str):
+            return type(value)(_REFERENCE.sub(lambda match: self._referent(match, key), value))
+        return value
+
+    def _referent(self, match: re.Match[str], key: str) -> str:
+        if match["file"]:
+            try:
+                return Path(self._absolute(match["file"])).read_text("utf-8-sig").rstrip("\r\n")
+            except (OSError, UnicodeError) as error:
+                why = getattr(error, "strerror", "it is not UTF-8 text")
+                raise InputError(f"`{key}` refers to the file {match['file']}, which cannot be read: {why}") from None
+        if not match["name"]:
+            return "$"
+        value = os.environ.get(match["name"]) or match["default"]
+        if value is None:
+            raise InputError(f"`{key}` refers to the environment variable {match['name']}, which is empty or not set")
+        return value
+
+    def _absolute(self, path: str) -> str:
+        base = Path.cwd() if self.path is None or isinstance(path, _FromCommandLine) else self.path.parent
+        return str(base / os.path.expanduser(path))  # noqa: PTH111 - Path.expanduser raises on an unknown user
+
+    def _custom(self, kind: type, value: Any) -> Any:
+        if kind is Duration:
+            return Duration.parse(value)
+        if isinstance(value, dict | list | bool) or value == "":
+            raise TypeError("expected text")
+        if kind is Secret:
+            return Secret(str(value))
+        text = value if isinstance(value, str) else str(value)
+        return Location(text if "://" in text else self._absolute(text))
+
+
+def _parse(data: bytes | str, what: str) -> Any:
+    try:
+        tree = yaml.load(data, _Loader)
+    except yaml.MarkedYAMLError as error:
+        # The library's own message quotes the line, which may hold a password.
+        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{what} is not valid YAML{line}: {error.problem}") from None
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"{what} is not UTF-8 text (position {error.position}); save it as UTF-8") from None
+    except RecursionError:
+        raise InputError(f"{what} is nested more than {MAX_DEPTH} levels deep") from None
+    except ValueError as error:
+        raise InputError(f"{what} is not valid YAML: {error}") from None
+    _check_size(tree, what)
+    return tree
+
+
+def _check_size(tree: Any, what: str) -> None:
+    level, count = [tree], 0
+    for _ in range(MAX_DEPTH):
+        nested = [node.values() if isinstance(node, dict) else node for node in level if isinstance(node, dict | list)]
+        count += sum(map(len, nested))
+        if count > MAX_VALUES:
+            raise InputError(f"{what} holds more than the limit of {MAX_VALUES:,} values")
+        level = [child for children in nested for child in children]
+    if level:
+        raise InputError(f"{what} is nested more than {MAX_DEPTH} levels deep")
+
+
+def _override(raw: dict[str, Any], setting: str) -> None:
+    key, equals, text = setting.partition("=")
+    if not (key and equals):
+        raise InputError(f"--set takes key.path=value, such as window.rows=500, not {setting!r}")
+    *parents, last = re.sub(r"\[(\d+)\]", r".\1", key).split(".")
+    node: Any = raw
+    try:
+        for part in parents:
+            if isinstance(node, dict) and node.get(part) is None:
+                node[part] = {}
+            node = node[int(part) if isinstance(node, list) else part]
+        node[int(last) if isinstance(node, list) else last] = _marked(_parse(text, f"the value of --set {key}"))
+    except InputError:
+        raise
+    except (IndexError, TypeError, ValueError):
+        raise InputError(f"--set {key}: the config has no such section or list item") from None
+
+
+def _marked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _marked(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_marked(item) for item in value]
+    return _FromCommandLine(value) if isinstance(value, str) else value

@@ -1,0 +1,1 @@
+"""The watcher: ingest loop, scheduler, metrics and HTTP."""

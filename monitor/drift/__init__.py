@@ -1,0 +1,1 @@
+"""Numbers only: the baseline, windows, verdicts and blame."""

@@ -1,0 +1,1 @@
+"""Refits, gates, re-projection, and the runner that carries them out under a lease."""

@@ -1,0 +1,1 @@
+"""The immutable model: fitting, scoring and its file format."""

@@ -1,0 +1,61 @@
+"""The two ways to read a topic or a growing file: following it as a group member, and reading ranges back."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.model.features import Problem
+
+
+@dataclass(frozen=True)
+class Messages:
+    """Payloads with their origins. Each partition's offsets rise. Tombstones and aborted records are left out."""
+
+    values: list[bytes]
+    partitions: NDArray[np.int32]
+    offsets: NDArray[np.int64]
+    times: NDArray[np.float64]  # record time in epoch seconds; NaN where absent or not believable
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+
+@dataclass(frozen=True)
+class Polled:
+    messages: Messages  # merged over partitions by record time
+    skipped: int = 0  # offsets passed over unread: by the rate budget, by retention, or in a corrupt batch
+    # Set when the partitions in hand changed: each one, with the note of its last commit. Reading has gone back to
+    # the committed offsets, and `messages` follows on from there.
+    assigned: Mapping[int, str] | None = None
+
+
+class Source(Protocol):
+    """Used by one thread. No call blocks for more than a few seconds; each raises Unavailable in an outage."""
+
+    def poll(self, timeout: float) -> Polled: ...
+
+    def commit(self, positions: Mapping[int, tuple[int, str]]) -> None:
+        """Record, for each partition, the next offset to read and a note. A commit lost to a rebalance is no error."""
+
+    def reject(self, messages: Messages, problems: Mapping[int, Problem]) -> None:
+        """Copy invalid messages to the dead-letter topic, if there is one, before any later commit."""
+
+    def lag(self) -> int:
+        """Ask how many offsets wait in the partitions in hand. This is what tells idle from disconnected."""
+
+    def close(self) -> None: ...
+
+
+class Replay(Protocol):
+    """Reads all partitions by offset, outside any group. Each call raises Unavailable in an outage."""
+
+    def extent(self, since: float | None = None, until: float | None = None) -> dict[int, range]:
+        """Each partition's retained offsets, between two record times where given."""
+
+    def read(self, partition: int, spans: Sequence[range]) -> Iterator[Messages]:
+        """The messages in rising spans of offsets, in batches of bounded size."""
+
+    def close(self) -> None: ...

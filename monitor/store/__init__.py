@@ -1,0 +1,1 @@
+"""Model versions and the ledger, on a folder or a bucket."""
