@@ -1,0 +1,38 @@
+"""Array types, and the block size that keeps temporaries in the processor's cache."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.floating[Any]]
+Mask = NDArray[np.bool_]
+
+_BLOCK_CELLS = 1 << 18
+_BLOCK_ROWS = 1024
+
+
+def blocks(rows: int, width: int) -> Iterator[slice]:
+    step = max(_BLOCK_CELLS // max(width, 1), _BLOCK_ROWS)
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def squared_lengths(rows: Array) -> Array:
+    lengths: Array = np.einsum("ij,ij->i", rows, rows)
+    return lengths
+
+
+def squared_distances(rows: Array, others: Array) -> Array:
+    """(n, m) for n rows and m others. Centre both first, or an offset cancels the digits that matter."""
+    distances: Array = rows @ (-2 * others.T)
+    distances += squared_lengths(rows)[:, None]
+    distances += squared_lengths(others)
+    return np.maximum(distances, 0, out=distances)
+
+
+def sample(rows: Array, limit: int, seed: int = 0) -> Array:
+    """At most `limit` of the rows, in their order."""
+    if len(rows) <= limit:
+        return rows
+    return rows[np.sort(np.random.default_rng(seed).choice(len(rows), limit, replace=False))]
