@@ -1,0 +1,48 @@
+"""The immutable pictures that the watcher's threads hand to one another, and that HTTP serves."""
+
+import msgspec
+
+from monitor.daemon.tally import Counts
+from monitor.drift.verdict import Reading, State, Verdict
+from monitor.store.status import Status
+
+
+class SourceStatus(msgspec.Struct, frozen=True):
+    up: bool | None = None  # None until it has been tried
+    error: str | None = None
+    lag: int | None = None
+    partitions: tuple[int, ...] = ()
+
+
+class Point(msgspec.Struct, frozen=True):
+    """A judged window, as the charts need it."""
+
+    time: float
+    version: str
+    state: State
+    readings: dict[str, Reading]
+
+
+class WatcherStatus(msgspec.Struct, frozen=True, kw_only=True):
+    """The body of `/status`. The ingest loop fills the first part, and the daemon adds the rest on each read."""
+
+    state: State
+    since: float
+    version: str | None
+    k: int | None
+    top_features: tuple[str, ...]
+    window: Verdict | None
+    judged_at: float | None
+    pending_rows: int
+    last_row_at: float | None
+    anchor_reading: Reading | None
+    counts: Counts
+    source: SourceStatus
+    recent: tuple[Point, ...]
+
+    store: Status | None = None
+    refit: str | None = None  # what came of the last request for a refit
+    store_error: str | None = None
+    model_error: str | None = None
+    config_error: str | None = None
+    task_failures: dict[str, int] = {}
