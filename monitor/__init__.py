@@ -1,0 +1,29 @@
+"""driftmon's Python API. Names load on first use, so that the command line starts quickly."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from monitor.errors import DriftmonError
+    from monitor.model.fit import fit
+    from monitor.model.imported import from_arrays, from_sklearn
+    from monitor.model.model import Model
+    from monitor.store.reader import follow, load
+
+__all__ = ["DriftmonError", "Model", "fit", "follow", "from_arrays", "from_sklearn", "load"]
+
+_MODULES = {
+    "DriftmonError": "errors",
+    "Model": "model.model",
+    "fit": "model.fit",
+    "follow": "store.reader",
+    "from_arrays": "model.imported",
+    "from_sklearn": "model.imported",
+    "load": "store.reader",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'monitor' has no attribute {name!r}")
+    return getattr(import_module(f"monitor.{_MODULES[name]}"), name)

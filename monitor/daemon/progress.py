@@ -59,9 +59,9 @@ class Progress:
             own = offsets[partitions == partition]
             self._window_start.setdefault(partition, int(own[0]))
             self._next[partition] = int(own[-1]) + 1
-        if self._window_time is None and not np.isnan(times := messages.times[part]).all():
-            # The median, so that one stamp from long ago cannot drag the onset back.
-            self._window_time = float(np.nanmedian(times[:9]) if np.isfinite(times[:9]).any() else np.nanmin(times))
+        if self._window_time is None and (known := np.isfinite(times := messages.times[part])).any():
+            # A median, so that one stamp from long ago cannot drag the onset back.
+            self._window_time = float(np.median(times[known][:9]))
 
     def close_window(self, streak: Streak, now: float) -> dict[int, tuple[int, str]]:
         """The open window was judged. Returns what to commit."""

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint kafka lock
+
+demo: .venv/.runtime
+	$(BIN)/driftmon demo $(if $(KAFKA),--kafka $(KAFKA))
+
+test: .venv/.dev
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The tests' own broker, on 127.0.0.1:9092, until Ctrl-C.
+kafka: .venv/.dev
+	$(BIN)/python -m tests.services.kafka
+
+# Needs uv.
+COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+lock:
+	$(COMPILE) --all-extras requirements/dev.in -o requirements/dev.txt
+	$(COMPILE) -c requirements/dev.txt -o requirements/runtime.txt
+	$(COMPILE) -c requirements/dev.txt --extra avro --extra confluent --extra pgvector --extra protobuf -o requirements/image.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.%: requirements/%.txt pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r $< -e .
+	touch $@

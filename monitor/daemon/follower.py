@@ -1,0 +1,125 @@
+"""Keeps the watcher on the store's pin, and does the watcher's writing to the ledger."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from monitor.config.root import Config
+from monitor.daemon.child import Child
+from monitor.daemon.ingest import Setup, Snapshot
+from monitor.daemon.logs import Throttle
+from monitor.errors import DriftmonError, Refused
+from monitor.jobs.requests import request_refit, request_scheduled, work_due
+from monitor.model.model import Model
+from monitor.rows.decode.open import open_decoder
+from monitor.store.status import Status, status
+from monitor.store.store import Store
+
+log = logging.getLogger(__name__)
+
+
+class Follower:
+    """Its methods run on the scheduler's threads, so that a slow store never holds up the ingest loop."""
+
+    def __init__(self, store: Store) -> None:
+        self.setup: Setup | None = None
+        self.status: Status | None = None
+        self.refit: str | None = None
+        self.model_error: str | None = None
+        self.refusal: Refused | None = None
+        self._store = store
+        self._verified = False
+        self._errors: dict[str, str | None] = {"follow": "not read yet", "request": None, "start": None}
+        self._models: dict[str, Model] = {}
+        self._may_retry_load = Throttle(10)
+        self._may_remind = Throttle(60)
+        self._may_log_refit = Throttle(10)
+
+    @property
+    def store_error(self) -> str | None:
+        return next(filter(None, self._errors.values()), None)
+
+    def follow(self, config: Config) -> None:
+        with self._guard("follow"):
+            self._verify()
+            self.status = status(self._store)
+            if version := config.hold_version or self.status.version:
+                self._load(config, version, None if config.hold_version else self.status.anchor)
+            elif self._may_remind():
+                log.warning(
+                    "the store %s has no model yet, so nothing is watched. Run `driftmon fit FILE`, or "
+                    "`driftmon fit` to train from the source; this process will pick the model up",
+                    config.store,
+                )
+
+    def request(self, config: Config, snapshot: Snapshot) -> None:
+        now, answer = snapshot.status, None
+        with self._guard("request"):
+            if now.state in ("drifted", "shifted") and now.version and now.window and snapshot.onset:
+                error = now.window.readings.get("error")
+                if error and now.window.finding != "broken":
+                    answer = request_refit(self._store, config, now.version, now.state, snapshot.onset, error.value)
+            if answer and answer != self.refit and self._may_log_refit():
+                log.info("refit: %s", answer)
+            self.refit = answer
+
+    def request_scheduled(self, config: Config) -> None:
+        with self._guard("request"):
+            # To the minute, so that all replicas name the same run.
+            request_scheduled(self._store, config, time.time() // 60 * 60)
+
+    def start_jobs(self, config: Config, child: Child) -> None:
+        with self._guard("start"):
+            if child.ready() and config.refit.runner == "inline" and self._verified and work_due(self._store, config):
+                child.start(config)
+
+    def _verify(self) -> None:
+        if not self._verified:
+            try:
+                self._store.verify()
+            except Refused as refusal:
+                self.refusal = refusal
+                raise
+            self._verified = True
+
+    def _load(self, config: Config, version: str, anchor_version: str | None) -> None:
+        """Prepare all that can fail, then swap. A model that cannot be loaded leaves the running one in place."""
+        old = self.setup
+        self._models = {name: model for name, model in self._models.items() if name in (version, anchor_version)}
+        try:
+            model = self._model(version)
+            anchor = self._model(anchor_version) if anchor_version else None
+            if anchor and (anchor is model or anchor.features != model.features):
+                anchor = None
+            if not old or model is not old.model:
+                open_decoder(config.source, model.features)
+                log.info("scoring with %s (%d features, k = %d)", version, model.features.width, model.k)
+            self.model_error = None
+        except DriftmonError as error:
+            if str(error) != self.model_error:
+                log.error("cannot load %s%s: %s", version, f", so {old.model.version} stays" if old else "", error)
+            self.model_error = str(error)
+            if not old:
+                return
+            model, anchor = old.model, old.anchor
+        if (new := Setup(config, model, anchor)) != old:
+            self.setup = new
+
+    def _model(self, version: str) -> Model:
+        if version not in self._models:
+            if self.model_error and not self._may_retry_load():
+                raise DriftmonError(self.model_error)
+            self._models[version] = self._store.model(version)
+        return self._models[version]
+
+    @contextmanager
+    def _guard(self, task: str) -> Iterator[None]:
+        try:
+            yield
+        except DriftmonError as error:
+            if str(error) != self.store_error:
+                log.error("cannot use the store, and will keep trying: %s", error)
+            self._errors[task] = str(error)
+        else:
+            self._errors[task] = None
