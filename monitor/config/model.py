@@ -1,10 +1,66 @@
 """The `model` section: the recipe that a fit follows, and that its refits repeat."""
 
-from typing import Literal
+import re
+from typing import Annotated, Literal, NamedTuple
+
+import msgspec
 
 from monitor.config.values import Section
+
+Scale = Literal["auto", "standard", "none"]
+Solver = Literal["auto", "covariance", "full", "randomized", "arpack"]
+Kernel = Literal["linear", "rbf"]
+
+RULES = "a count such as 12, a share of variance such as 0.95, auto, elbow, error:SHARE or recall:SHARE"
+
+
+class Rule(NamedTuple):
+    """A way to choose the number of components."""
+
+    kind: str  # count, share, auto, elbow, error or recall
+    value: float = 0
+
+    @classmethod
+    def parse(cls, components: float | str) -> "Rule":
+        text = str(components).strip().lower()
+        if text in ("auto", "elbow"):
+            return cls(text)
+        if re.fullmatch(r"\d{1,9}", text) and int(text):
+            return cls("count", int(text))
+        if match := re.fullmatch(r"(?:(error|recall) ?[:=] ?)?(\d*\.?\d+(?:e-\d+)?)(%?)", text):
+            share = float(match[2]) / (100 if match[3] else 1)
+            if 0 < share < 1:
+                return cls(match[1] or "share", share)
+        raise ValueError(f"`components` is {components!r}; expected {RULES}, where a share is above 0 and below 1")
 
 
 class ModelConfig(Section, frozen=True):
     components: int | float | str = "auto"
-    scale: Literal["auto", "standard", "none"] = "auto"
+    scale: Scale = "auto"
+    solver: Solver = "auto"
+    whiten: bool = False
+    robust: bool = True
+    kernel: Kernel = "linear"
+    gamma: Annotated[float, msgspec.Meta(gt=0, le=1e300)] | None = None
+    landmarks: Annotated[int, msgspec.Meta(ge=4, le=4096)] = 256
+    seed: Annotated[int, msgspec.Meta(ge=0, le=2**32)] = 0
+    columns: tuple[str, ...] = ()  # if given, no others are read
+    include: tuple[str, ...] = ()  # kept, even if they look like identifiers or timestamps
+    exclude: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        Rule.parse(self.components)
+        if self.gamma is not None and self.kernel == "linear":
+            raise ValueError("`gamma` has no effect without `kernel: rbf`")
+        for name in self.exclude:
+            if name in self.wanted:
+                raise ValueError(f"{name!r} is in `exclude`, and also in `columns`, `include` or `categories`")
+
+    @property
+    def rule(self) -> Rule:
+        return Rule.parse(self.components)
+
+    @property
+    def wanted(self) -> tuple[str, ...]:
+        return self.columns + self.include + self.categories

@@ -5,7 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.pca.arrays import Array, Mask, squared_lengths
-from monitor.pca.kernel import KernelMap
+from monitor.pca.kernel import KernelMap, PreImage
+
+# A constant that was stored in single precision and arrives in double has not changed, and nor has a rounded zero.
+_RELATIVE_ROUNDING = 1.2e-7
+_ABSOLUTE_ROUNDING = 1e-15
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,17 +21,23 @@ class Pca:
     """
 
     mean: Array  # (width,)
-    scale: Array  # (width,), positive; for a constant column, a unit taken from its value
-    constant: Mask  # (width,): the columns that did not vary in training
+    scale: Array  # (width,), positive
+    constant: Mask  # (width,): columns that did not vary in training, and so have no unit to measure a change in
     axes: Array  # (r, width), or (r, mapped width) with a kernel; orthonormal rows
-    eigenvalues: Array  # (r,), falling, never negative
+    eigenvalues: Array  # (r,), never negative
     total_variance: float
     k: int
     kernel: KernelMap | None = None
+    preimage: PreImage | None = None
 
     @property
     def components(self) -> Array:
         return self.axes[: self.k]
+
+    @property
+    def shares(self) -> Array:
+        """Each axis's share of the variance."""
+        return self.eigenvalues / self.total_variance
 
     def fill(self, values: Array) -> Array:
         """The rows with the training mean for each NaN; the same array if there is none."""
@@ -35,10 +45,18 @@ class Pca:
         return np.where(missing, self.mean.astype(values.dtype), values) if missing.any() else values
 
     def scaled(self, values: Array) -> Array:
-        """Centred and scaled rows in float64, with zero, which is the training mean, for each NaN."""
+        """Centred and scaled rows in float64, with zero, which is the training mean, for each NaN.
+
+        Any change in a constant column counts as one fixed step, three times the length of a typical row.
+        """
         scaled: Array = values - self.mean
-        scaled /= self.scale
         scaled[np.isnan(scaled)] = 0
+        if self.constant.any():
+            change, value = scaled[:, self.constant], np.abs(self.mean[self.constant])
+            changed = np.abs(change) > np.where(value > 0, _RELATIVE_ROUNDING * value, _ABSOLUTE_ROUNDING)
+            typical = self.total_variance if self.kernel is None else 1 / self.kernel.gamma
+            scaled[:, self.constant] = changed * np.copysign(3 * np.sqrt(typical), change)
+        scaled /= self.scale
         return scaled
 
     def embed(self, values: Array) -> tuple[Array, Array | None]:
@@ -46,8 +64,20 @@ class Pca:
         scaled = self.scaled(values)
         return (scaled, None) if self.kernel is None else self.kernel.apply(scaled)
 
-    def errors(self, values: Array) -> Array:
-        """The squared length of each row's residual."""
+    def scores(self, values: Array) -> Array:
+        return self.embed(values)[0] @ self.components.T
+
+    def residuals(self, values: Array) -> tuple[Array, Array | None]:
+        """As `embed`, less the part along the kept axes."""
         embedded, outside = self.embed(values)
         embedded -= (embedded @ self.components.T) @ self.components
-        return squared_lengths(embedded) + (0 if outside is None else outside)
+        return embedded, outside
+
+    def errors(self, values: Array) -> Array:
+        residuals, outside = self.residuals(values)
+        return squared_lengths(residuals) + (0 if outside is None else outside)
+
+    def restore(self, scores: Array) -> Array:
+        """The rows, in their own units, that have these scores."""
+        scaled = scores @ self.components if self.preimage is None else self.preimage.apply(scores)
+        return scaled * self.scale + self.mean

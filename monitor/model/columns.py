@@ -1,0 +1,65 @@
+"""Columns of a table as the numbers or the texts that a model reads."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.model.features import MAX_MAGNITUDE, Features, Matrix, Problem, Reason, Rows, Table
+
+
+def length(table: Table) -> int:
+    return max(map(len, table.values()), default=0)
+
+
+def as_texts(column: NDArray[Any]) -> NDArray[np.object_]:
+    if column.dtype == object:
+        return column
+    distinct, index = np.unique(column, return_inverse=True)
+    texts = [None if x != x else f"{x:.15g}" if column.dtype.kind == "f" else str(x) for x in distinct]
+    return np.array(texts, dtype=object)[index]
+
+
+def as_numbers(column: NDArray[Any]) -> tuple[Matrix, list[int]]:
+    """The numbers, with NaN for each cell that is missing or no number, and the indices of the latter."""
+    if column.dtype.kind == "f":
+        return column, []
+    numbers, bad = np.full(len(column), np.nan), []
+    for index, text in enumerate(as_texts(column)):
+        try:
+            numbers[index] = float(text or "nan")
+        except ValueError:
+            bad.append(index)
+    return numbers, bad
+
+
+def to_matrix(table: Table, features: Features) -> tuple[Matrix, dict[int, Problem]]:
+    """The table's values in the order of the features, and the rows with a cell of the wrong kind."""
+    count, problems = length(table), dict[int, Problem]()
+    parts = []
+    for name, width in [*((name, 1) for name in features.numbers), *features.vectors]:
+        column = table.get(name, np.full(0, np.nan))
+        numbers, bad = as_numbers(column)
+        problems.update(dict.fromkeys(bad, Problem("not_a_number", name)))
+        if numbers.size != count * width:
+            present = ~np.isnan(numbers).all(axis=tuple(range(1, numbers.ndim)))
+            problems.update(dict.fromkeys(np.flatnonzero(present).tolist(), Problem("wrong_length", name)))
+            numbers = np.full((count, width), np.nan, dtype=np.float32)
+        parts.append(numbers.reshape(count, width))
+    if len(parts) == 1:
+        return parts[0], problems
+    # Stacking whole columns and transposing once is several times quicker than writing each with a stride.
+    return np.ascontiguousarray(np.concatenate([part.T for part in parts]).T), problems
+
+
+def to_rows(table: Table, features: Features) -> Rows:
+    """A column that the table lacks is missing in every row."""
+    values, problems = to_matrix(table, features)
+    if not (values.min(initial=0) >= -MAX_MAGNITUDE and values.max(initial=0) <= MAX_MAGNITUDE):
+        for row in np.flatnonzero(np.isnan(values).all(axis=1)).tolist():
+            problems.setdefault(row, Problem("no_features"))
+        for row, column in np.argwhere(np.abs(values) > MAX_MAGNITUDE).tolist():
+            reason: Reason = "not_finite" if np.isinf(values[row, column]) else "out_of_range"
+            problems.setdefault(row, Problem(reason, features.names[column]))
+    absent = np.full(len(values), None, dtype=object)
+    return Rows(values, {name: as_texts(table.get(name, absent)) for name in features.categories}, problems)

@@ -1,0 +1,134 @@
+"""The arrays, lists and data frames that Python callers pass, as tables and matrices."""
+
+from collections.abc import Collection, Mapping
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from monitor.errors import InputError
+from monitor.model.columns import to_matrix
+from monitor.model.features import Features, Matrix, Table
+
+VECTOR = "x"  # the name of the one vector column that a plain array is taken for
+
+
+class Frame(Protocol):
+    """A pandas or Polars DataFrame, or an Arrow table."""
+
+    @property
+    def columns(self) -> Any: ...
+
+    def __getitem__(self, name: Any, /) -> Any: ...
+
+
+Data = ArrayLike | Frame | Mapping[str, Any] | Collection[Mapping[str, Any]]
+
+
+def as_array(data: Any, width: int | None = None, unit: str = "features") -> Matrix:
+    """One row or many, in float32 if that is what they are and otherwise in float64."""
+    if hasattr(data, "nnz"):
+        raise InputError(
+            "sparse matrices are not supported: centring makes them dense, and without it the result is no PCA. "
+            "Pass `.toarray()` if that fits in memory, or reduce them first, for example with TruncatedSVD"
+        )
+    try:
+        array = np.ma.filled(data.astype(float), np.nan) if hasattr(data, "fill_value") else np.asarray(data)
+        if array.dtype.kind in "cMm":
+            raise TypeError(f"got {array.dtype}")
+        array = array if array.dtype == np.float32 else array.astype(float, copy=False)
+    except (TypeError, ValueError) as error:
+        raise InputError("expected rows of equal length that hold only real numbers") from error
+    if array.ndim not in (1, 2) or width not in (None, array.shape[-1]):
+        raise InputError(f"expected rows of {width or 'several'} {unit}, but the shape is {array.shape}")
+    return array
+
+
+def as_table(data: Data) -> Table:
+    columns = _named(data)
+    if columns is not None:
+        return _convert(columns)
+    array = as_array(data)
+    if array.ndim != 2:
+        raise InputError(f"expected a 2-D array with a row for each sample, but the shape is {array.shape}")
+    return {VECTOR: array}
+
+
+def as_matrix(data: Data, features: Features) -> Matrix:
+    """The rows in the order of the features; 1-D if `data` is a single row."""
+    columns = None if isinstance(data, np.ndarray) and not data.dtype.names else _named(data)
+    if columns is None:
+        return as_array(data, features.width)
+    needed = [*features.numbers, *dict(features.vectors)]
+    if absent := [name for name in needed if name not in columns]:
+        if needed == [VECTOR] and hasattr(data, "columns"):
+            return as_array(data, features.width)
+        raise InputError(f"the rows lack {len(absent)} of the model's columns, the first being {absent[0]!r}")
+    single = np.ndim(columns[needed[0]]) == 0 if features.numbers else _is_one_vector(columns[needed[0]])
+    values, problems = to_matrix(_convert({n: [columns[n]] if single else columns[n] for n in needed}), features)
+    for row, (reason, feature) in problems.items():
+        raise InputError(f"row {row} cannot be read: {reason.replace('_', ' ')} in {feature!r}")
+    return values[0] if single else values
+
+
+def _is_one_vector(column: Any) -> bool:
+    return isinstance(next(iter(column), None), Real)
+
+
+def _named(data: Any) -> dict[str, Any] | None:
+    """The columns by name, or None for data whose columns have only positions."""
+    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+        return {str(name): [row.get(name) for row in data] for name in dict.fromkeys(n for row in data for n in row)}
+    if isinstance(data, Mapping):
+        return {str(name): column for name, column in data.items()}
+    if isinstance(data, np.ndarray):
+        return {name: data[name] for name in data.dtype.names} if data.dtype.names else None
+    names = list(data.column_names if hasattr(type(data), "column_names") else getattr(data, "columns", ()))
+    if len(set(names)) < len(names):
+        raise InputError(f"two columns are named {max(names, key=names.count)!r}")
+    return {str(name): data[name] for name in names} or None
+
+
+def _convert(columns: Mapping[str, Any]) -> Table:
+    table = {name: _column(name, column) for name, column in columns.items()}
+    if len(set(map(len, table.values()))) > 1:
+        raise InputError("the columns differ in length")
+    return table
+
+
+def _column(name: str, column: Any) -> NDArray[Any]:
+    array = np.fromiter(column, dtype=object) if isinstance(column, list | tuple) else np.asarray(column)
+    if array.ndim not in (1, 2):
+        raise InputError(f"column {name!r} must hold a number, a text or a vector for each row")
+    if array.ndim == 2:
+        return as_array(array)
+    if array.dtype.kind in "iuf":
+        return array.astype(float, copy=False)
+    if array.dtype.kind == "m":
+        seconds: Matrix = array / np.timedelta64(1, "s")
+        return seconds
+    return array if array.dtype.kind == "M" else _objects(name, array.tolist())
+
+
+def _objects(name: str, cells: list[Any]) -> NDArray[Any]:
+    cells = [None if _is_missing(cell) else cell for cell in cells]
+    kinds = set(map(type, cells)) - {type(None)}
+    if all(issubclass(kind, Real | Decimal) and kind is not bool for kind in kinds):
+        return np.array(cells, dtype=float)
+    if all(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
+        gap = np.full(len(next(cell for cell in cells if cell is not None)), np.nan, dtype=np.float32)
+        try:
+            return as_array([gap if cell is None else cell for cell in cells])
+        except InputError as error:
+            raise InputError(f"the vectors of column {name!r} must have one length, and hold only numbers") from error
+    return np.array([_text(cell) for cell in cells], dtype=object)
+
+
+def _is_missing(cell: Any) -> bool:
+    return cell != cell if isinstance(cell, float) else type(cell).__name__ in ("NAType", "NaTType")
+
+
+def _text(cell: Any) -> str | None:
+    return None if cell is None else str(cell).lower() if isinstance(cell, bool | np.bool_) else str(cell)

@@ -1,0 +1,65 @@
+"""Finds the handful of wild rows that would otherwise steer the scale and the axes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.pca.arrays import Array, Mask, blocks, sample, squared_lengths
+
+SAMPLE_ROWS = 4096
+# In multiples of the reach, the distance from the median within which all but a handful of the rows lie.
+_WILD_CELL = 5
+_WILD_ROW = 4
+# A column that mostly holds one value lives on its bursts, so it reaches at least this many typical bursts.
+_BURSTS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Screen:
+    median: Array  # (width,)
+    reach: Array  # (width,); infinite where the column gives no measure
+    radius: float  # the reach of whole rows, with each column in units of its own reach
+
+    def offsets(self, values: Array) -> Array:
+        """Each cell's distance from the median, in reaches; zero where it is missing."""
+        offsets: Array = values - self.median
+        offsets /= self.reach
+        return np.fmax(np.abs(offsets, out=offsets), 0, out=offsets)
+
+    def wild(self, values: Array) -> Mask:
+        wild = np.zeros(len(values), dtype=bool)
+        for block in blocks(*values.shape):
+            offsets = self.offsets(values[block])
+            lengths = squared_lengths(offsets)
+            wild[block] = lengths > (_WILD_ROW * self.radius) ** 2
+            if offsets.max() > _WILD_CELL:
+                wild[block] |= offsets.max(axis=1) > _WILD_CELL
+        return wild
+
+
+def screen(values: Array) -> Screen:
+    """Learns from a sample. Under twenty rows there is no telling a wild one, and none is."""
+    rows = sample(values, SAMPLE_ROWS)
+    columns = np.array(rows.T, order="C")
+    columns.sort()  # NaN goes last
+    counts = len(rows) - np.isnan(columns).sum(axis=1)
+    median = np.nan_to_num(_at(columns, counts // 2))
+    distances = np.abs(columns - median[:, None])
+    distances.sort()
+    reach = _at(distances, counts - 1 - _handful(counts))
+    bursts = np.count_nonzero(distances > 0, axis=1)
+    sparse = 2 * bursts < counts
+    reach = np.where(sparse, np.maximum(reach, _BURSTS * _at(distances, counts - 1 - bursts // 2)), reach)
+    cells = Screen(median, np.where(reach > 0, reach, np.inf), np.inf)
+    lengths = np.sort(squared_lengths(cells.offsets(rows)))
+    radius = np.sqrt(lengths[-1 - _handful(np.array(len(rows)))])
+    return Screen(median, cells.reach, max(float(radius), 1.0))
+
+
+def _handful(counts: NDArray[np.intp]) -> NDArray[np.intp]:
+    return np.maximum(counts // 100, np.minimum(counts // 20, 10))
+
+
+def _at(columns: Array, positions: NDArray[np.intp]) -> Array:
+    return columns[np.arange(len(columns)), positions]
