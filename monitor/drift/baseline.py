@@ -3,6 +3,12 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
+from monitor.drift.categories import Category
+from monitor.drift.columns import Columns
+from monitor.drift.ladder import Ladder
+from monitor.drift.levels import Levels
+from monitor.pca.arrays import Array
+
 FOLDS = 5
 
 
@@ -12,6 +18,14 @@ def folds(n: int) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(n * i // count for i in range(count + 1))]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Baseline:
+    """Nothing here depends on the window or alarm settings, so those change without a refit."""
+
     rows: int
+    levels: Levels
+    columns: Columns
+    categories: tuple[Category, ...]
+    # The share of gaps in each feature, then in each category, then of invalid rows: overall, and in windows.
+    gap_shares: Array
+    gaps: Ladder

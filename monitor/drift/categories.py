@@ -1,0 +1,104 @@
+"""Text and boolean columns, watched for a changed mix and for unseen values."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import repeat
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.drift.ladder import Ladder, at_size, normal_quantile
+from monitor.drift.shares import few_rows, share_ladder
+from monitor.drift.verdict import Reading
+from monitor.pca.arrays import Array
+
+# The commonest values have a bucket each. Three more hold the rare ones, the unseen ones and the gaps.
+_COMMON = 61
+_RARE, UNSEEN, MISSING = range(_COMMON, _COMMON + 3)
+BUCKETS = _COMMON + 3
+_MOST_KNOWN = 10_000
+
+Counts = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class Category:
+    """The ladder's two series are the distance from the training mix, and the share of unseen values."""
+
+    name: str
+    known: tuple[str, ...]  # the commonest first
+    mix: Array
+    ladder: Ladder
+
+    @classmethod
+    def measure(
+        cls, name: str, column: NDArray[np.object_], folds: list[slice], parent: "Category | None" = None
+    ) -> Self:
+        counts = Counter(column.tolist())
+        counts.pop(None, None)
+        inherited = parent.known if parent else ()
+        known = tuple(dict.fromkeys([*(value for value, _ in counts.most_common()), *inherited]))[:_MOST_KNOWN]
+        codes = _encode(_buckets(known), column)
+        mix = _mix(np.bincount(codes, minlength=BUCKETS))
+        for fold in folds:
+            # Rare values that one fold alone has show how often new ones turn up.
+            own = Counter(column[fold][codes[fold] != MISSING].tolist())
+            lone = {value for value, count in own.items() if count == counts[value] <= 1 + len(column) // 100}
+            codes[fold][_encode(dict.fromkeys(lone.difference(inherited), 0), column[fold]) == 0] += BUCKETS
+
+        def shares(windows: NDArray[np.intp]) -> Array:
+            tallies = np.array([np.bincount(window, minlength=2 * BUCKETS) for window in windows])
+            both = _changes(tallies[:, :BUCKETS] + tallies[:, BUCKETS:], mix)
+            both[:, 1] += tallies[:, BUCKETS:].sum(axis=1) / windows.shape[1]
+            return both
+
+        own_ladder = cls(name, known, mix, share_ladder(codes, shares))
+        return replace(own_ladder, ladder=own_ladder.ladder.at_least(parent.ladder)) if parent else own_ladder
+
+    @cached_property
+    def _lookup(self) -> dict[str | None, int]:
+        return _buckets(self.known)
+
+    def count(self, column: NDArray[np.object_]) -> Counts:
+        return np.bincount(_encode(self._lookup, column), minlength=BUCKETS)
+
+
+class CategoryLimits:
+    def __init__(self, category: Category, rate: float, min_rise: float) -> None:
+        self._category, self._min_rise = category, min_rise
+        self._upper = category.ladder.upper(rate) ** 2
+        # However regular the training rows were, rows drawn at random stray this far, over the root of their number.
+        mix = category.mix
+        self._chance = float(0.4 * np.sqrt(mix * (1 - mix)).sum() + 0.45 * normal_quantile(rate))
+
+    def read(self, counts: Counts) -> Reading:
+        """The distance of the mix or the share of unseen values, whichever is higher beside its limit."""
+        size, ladder = max(int(counts[:MISSING].sum()), 1), self._category.ladder
+        values = _changes(counts, self._category.mix)
+        usual = at_size(ladder.sizes, ladder.centre, size) ** 2
+        least = np.maximum(usual + self._min_rise * np.array([0.5, 0.1]), [self._chance / size**0.5, few_rows(size)])
+        limits = np.maximum(at_size(ladder.sizes, self._upper, size).clip(max=0.99), least)
+        worst = int(np.argmax(values / limits))
+        return Reading(float(values[worst]), float(usual[worst]), float(limits[worst]))
+
+
+def _buckets(known: tuple[str, ...]) -> dict[str | None, int]:
+    return {None: MISSING, **{value: min(rank, _RARE) for rank, value in enumerate(known)}}
+
+
+def _encode(buckets: dict[str | None, int], column: NDArray[np.object_]) -> NDArray[np.intp]:
+    return np.fromiter(map(buckets.get, column.tolist(), repeat(UNSEEN)), np.intp, len(column))
+
+
+def _mix(counts: Counts) -> Array:
+    present = counts[..., :MISSING]
+    mix: Array = present / np.maximum(present.sum(axis=-1, keepdims=True), 1)
+    return mix
+
+
+def _changes(counts: Counts, training: Array) -> Array:
+    """The share of rows that would have to change to restore the mix (total variation), and the share unseen."""
+    mix = _mix(counts)
+    return np.stack([np.maximum(mix - training, 0).sum(axis=-1), mix[..., UNSEEN]], axis=-1)

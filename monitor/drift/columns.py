@@ -1,0 +1,81 @@
+"""What each feature looked like in training: enough to describe a change, and to tell broken from changed."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from monitor.pca.arrays import Array, Mask, blocks
+from monitor.pca.pca import Pca
+
+_BLOCK = 32
+_MOST_BLOCKS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Each array is (width,). `mean` and `deviation` are in the model's scaled units, the magnitudes in raw ones."""
+
+    mean: Array
+    deviation: Array  # zero for a constant
+    stillest: Array  # the longest run of one value, in rows; infinite where long runs are normal
+    smallest: Array  # the range of the median magnitude over short stretches; zero and infinite for a sparse feature
+    largest: Array
+
+    @classmethod
+    def measure(cls, values: Array, tame: Mask, pca: Pca) -> Self:
+        """From valid rows in time order. Only the `tame` ones count towards the mean and the deviation."""
+        runs = _longest_runs(values)
+        # A feature that changed only a few times has not shown how long it can rest.
+        stillest = np.where((runs > max(len(values) / 20, 1)) | pca.constant, np.inf, runs)
+        return cls(*_moments(values, tame, pca), stillest, *_magnitudes(values, pca))
+
+    def at_least(self, parent: "Columns") -> Self:
+        return replace(
+            self,
+            stillest=np.maximum(self.stillest, parent.stillest),
+            smallest=np.minimum(self.smallest, parent.smallest),
+            largest=np.maximum(self.largest, parent.largest),
+        )
+
+
+def _moments(values: Array, tame: Mask, pca: Pca) -> tuple[Array, Array]:
+    step = max(len(values) // (_BLOCK * _MOST_BLOCKS), 1)
+    values, tame = values[::step], tame[::step]
+    count, total, squares = np.zeros((3, values.shape[1]))
+    for block in blocks(*values.shape):
+        part = values[block][tame[block]]
+        scaled = pca.scaled(part)
+        count += len(part) - np.isnan(part).sum(axis=0)
+        total += scaled.sum(axis=0)
+        squares += np.einsum("ij,ij->j", scaled, scaled)
+    mean = total / np.maximum(count, 1)
+    deviation = np.sqrt(np.maximum(squares / np.maximum(count, 1) - mean**2, 0))
+    return mean, np.where(deviation > 1e-6 * np.abs(mean), deviation, 0) * ~pca.constant
+
+
+def _longest_runs(values: Array) -> Array:
+    """A gap does not end a run, and is not part of its length."""
+    longest = np.ones(values.shape[1])
+    repeats = np.zeros(values.shape[1], dtype=bool)
+    for block in blocks(*values.shape):
+        part = values[max(block.start - 1, 0) : block.stop]
+        repeats |= ((part[1:] == part[:-1]) | np.isnan(part[1:])).any(axis=0)
+    for index in np.flatnonzero(repeats):
+        column = values[:, index].copy()
+        column = column[~np.isnan(column)]
+        changes = np.flatnonzero(column[1:] != column[:-1])
+        longest[index] = max(np.diff(changes, prepend=-1, append=len(column) - 1).max(), 1)
+    return longest
+
+
+def _magnitudes(values: Array, pca: Pca) -> tuple[Array, Array]:
+    size = min(_BLOCK, len(values))
+    count = len(values) // size
+    stretches = values[: count * size].reshape(count, size, -1)[:: -(-count // _MOST_BLOCKS)]
+    # Sorting puts the gaps last.
+    ordered = np.sort(np.abs(stretches).transpose(0, 2, 1), axis=2)
+    middle = (size - np.isnan(ordered).sum(axis=2, keepdims=True)) // 2
+    medians = np.take_along_axis(ordered, middle, axis=2)[..., 0].astype(np.float64)
+    sparse = ((medians > 0).sum(axis=0) <= (medians == 0).sum(axis=0)) | pca.constant
+    return np.where(sparse, 0, np.fmin.reduce(medians)), np.where(sparse, np.inf, np.fmax.reduce(medians))

@@ -1,0 +1,41 @@
+"""Making held-out signals speak for the final model."""
+
+import numpy as np
+
+from monitor.pca.arrays import Array
+
+_BLOCKS = 50
+_SHORTEST_BLOCK = 10
+
+
+def without_novelty(held_out: Array, in_sample: Array, allowed: float) -> Array:
+    """Bring down the stretches where holding out cost more than `allowed` times what it usually does.
+
+    Such a stretch was unlike all other rows, and the final model has learnt it. Left as it is, that one event would
+    set the limits. Both arrays are (3, n) and positive.
+    """
+    starts, lengths = _blocks(held_out.shape[1])
+    costs = np.add.reduceat(held_out, starts, axis=1) / np.add.reduceat(in_sample, starts, axis=1)
+    most = allowed * np.maximum(np.median(costs, axis=1, keepdims=True), 1)
+    return held_out * np.repeat(np.minimum(most / costs, 1), lengths, axis=1)
+
+
+def last_step(signals: Array) -> int:
+    """The row after a step in level that explains most of a signal's variation, or 0 if there is none."""
+    starts, lengths = _blocks(signals.shape[1])
+    count = len(starts)
+    if count < _BLOCKS:
+        return 0
+    levels = np.add.reduceat(np.log(signals), starts, axis=1) / lengths
+    levels -= levels.mean(axis=1, keepdims=True)
+    before = np.arange(1, count - 3)
+    between = levels.cumsum(axis=1)[:, before - 1] ** 2 * count / (before * (count - before))
+    explained = (between / ((levels**2).sum(axis=1, keepdims=True) + 1e-12)).max(axis=0)
+    # The block beside the step may hold rows from both sides.
+    return int(starts[before[explained.argmax()] + 1]) if explained.max() > 0.6 else 0
+
+
+def _blocks(rows: int) -> tuple[list[int], list[int]]:
+    count = min(max(rows // _SHORTEST_BLOCK, 1), _BLOCKS)
+    edges = np.arange(count + 1) * rows // count
+    return edges[:-1].tolist(), np.diff(edges).tolist()
