@@ -18,7 +18,7 @@ FORMAT = 1
 
 _HEAD = len(SIGNATURE) + 4
 _DIGEST = hashlib.sha256().digest_size
-_PICKLES = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
+_PICKLES = (b"\x80", b"(", b"}", b"]", b"c")  # how they begin, under each protocol; all end in a full stop
 _SET_BY_STORE = ("version", "projections")
 
 
@@ -38,16 +38,11 @@ def dumps(model: Model) -> bytes:
 
 def loads(data: bytes) -> Model:
     view = memoryview(data)
-    if data.startswith(_PICKLES):
-        raise Corrupt(
-            "this is a pickle, which driftmon never loads because it can run any code. "
-            "Bring the model over with `monitor.from_sklearn` or `driftmon import`"
-        )
     digest = hashlib.sha256(SIGNATURE)
     digest.update(view[len(SIGNATURE) : -_DIGEST])
     signed, intact = data.startswith(SIGNATURE), digest.digest() == data[-_DIGEST:]
     if not signed and not intact:
-        raise Corrupt("this is not a driftmon model: it does not begin with the signature")
+        raise Corrupt(_foreign(data))
     if not signed or not intact:
         raise Corrupt("the model is damaged or cut short: its checksum does not match")
     if (number := int.from_bytes(view[len(SIGNATURE) : _HEAD], "little")) > FORMAT:
@@ -56,6 +51,15 @@ def loads(data: bytes) -> Model:
         return msgspec.msgpack.decode(view[_HEAD:-_DIGEST], type=Model, dec_hook=_decode)
     except msgspec.DecodeError as error:
         raise Corrupt(f"the model's contents do not follow format {FORMAT}: {error}") from error
+
+
+def _foreign(data: bytes) -> str:
+    if data.startswith(_PICKLES) and data.endswith(b"."):
+        return (
+            "this is a pickle, which driftmon never loads because it can run any code. "
+            "Bring the model over with `monitor.from_sklearn` or `driftmon import`"
+        )
+    return "this is not a driftmon model: it does not begin with the signature"
 
 
 def _encode(value: Any) -> Any:

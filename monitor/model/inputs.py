@@ -81,7 +81,10 @@ def _named(data: Any) -> dict[str, Any] | None:
     """The columns by name, or None for data whose columns have only positions."""
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         return {str(name): [row.get(name) for row in data] for name in dict.fromkeys(n for row in data for n in row)}
-    if isinstance(data, Mapping):
+    # A pandas Series with named labels is one row of a DataFrame.
+    if isinstance(data, Mapping) or (
+        hasattr(data, "to_frame") and isinstance(next(iter(getattr(data, "index", ())), 0), str)
+    ):
         return {str(name): column for name, column in data.items()}
     if isinstance(data, np.ndarray):
         return {name: data[name] for name in data.dtype.names} if data.dtype.names else None
@@ -115,7 +118,7 @@ def _column(name: str, column: Any) -> NDArray[Any]:
 def _objects(name: str, cells: list[Any]) -> NDArray[Any]:
     cells = [None if _is_missing(cell) else cell for cell in cells]
     kinds = set(map(type, cells)) - {type(None)}
-    if all(issubclass(kind, Real | Decimal) and kind is not bool for kind in kinds):
+    if bool not in kinds and all(issubclass(kind, Real | Decimal) for kind in kinds):
         return np.array(cells, dtype=float)
     if all(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
         gap = np.full(len(next(cell for cell in cells if cell is not None)), np.nan, dtype=np.float32)

@@ -23,9 +23,12 @@ _COUNTER = re.compile(r"index|idx|row|key|offset|unnamed \d+|index level \d+|(.*
 _CLOCK = re.compile(r"t|ts|time|date|datetime|epoch|(.* )?timestamp( .*)?")
 _TIME = re.compile(r"\b(t|ts|time|timestamp|stamp|date|datetime|epoch|unix|at|when|created|updated|modified|seen)\b")
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?([T ].*)?|\d\d?[-/.]\d\d?[-/.]\d{4}([T ,].*)?|\d\d?:\d\d:\d\d.*")
+_DECIMAL = re.compile(r"-?\d+\.\d+(e[-+]?\d+)?")
 _EPOCH = (6.3e8, 4.1e9)  # the years 1990 to 2100, in seconds
 
 EMPTY, IDENTIFIER, TIMESTAMP, EXCLUDED = "no values", "an identifier", "a timestamp", "excluded by the recipe"
+QUOTED = "numbers stored as text"
+_REMEDIES = {EMPTY: "", QUOTED: " Store and send them as numbers to have them watched."}
 
 
 class Roles(NamedTuple):
@@ -37,7 +40,7 @@ class Roles(NamedTuple):
         notes = []
         for reason in dict.fromkeys(self.left_out.values()):
             names = listed([name for name, why in self.left_out.items() if why == reason])
-            remedy = "" if reason == EMPTY else " If that is wrong, list it in `include`."
+            remedy = _REMEDIES.get(reason, " If that is wrong, list it in `include`.")
             if reason != EXCLUDED:
                 notes.append(f"Left out of the features: {names} ({reason}).{remedy}")
         return notes
@@ -119,15 +122,16 @@ def _mostly_numbers(texts: list[str], mixed: bool) -> bool:
     if len(as_numbers(np.array(texts[:200], dtype=object))[1]) > 100:
         return False
     numbers, bad = as_numbers(np.array(texts, dtype=object))
-    measured = bool((numbers[np.isfinite(numbers)] % 1).any())
     varied = len(np.unique(numbers)) > _ENOUGH
-    return len(bad) <= 0.1 * len(texts) and (measured or mixed or (varied and bool(bad)))
+    return len(bad) <= 0.1 * len(texts) and (mixed or (varied and bool(bad)))
 
 
 def _text_role(texts: list[str]) -> str:
     distinct = set(texts)
     if all(map(_DATE.fullmatch, distinct)):
         return TIMESTAMP
+    if len(distinct) > MAX_CATEGORIES and all(map(_DECIMAL.fullmatch, distinct)):
+        return QUOTED
     if len(distinct) > max(len(texts) / 2, _ENOUGH / 2) or 2 < len(distinct) == len(texts):
         return "free text" if any(" " in text for text in distinct) else IDENTIFIER
     return "category" if len(distinct) <= MAX_CATEGORIES else f"text with over {MAX_CATEGORIES} different values"

@@ -21,7 +21,7 @@ _TEXT_CELLS = 8  # a short text takes about as much memory as this many numbers
 
 
 class Survey:
-    """The roles of the columns, and all the rows or, past `cells`, long contiguous stretches spread evenly over them."""
+    """The roles of the columns, and all the rows or, past `cells`, long stretches spread evenly over them."""
 
     def __init__(self, tables: Tables, recipe: ModelConfig, cells: int | None) -> None:
         self._tables = tables
@@ -83,5 +83,5 @@ def _cut(table: Table, start: int, size: int, stride: int) -> Iterator[tuple[int
 
 def _cells(table: Table) -> int:
     """What a row costs to hold. Very wide rows count as the widest allowed, and are refused by the roles."""
-    cells = sum(_TEXT_CELLS if column.dtype == object else column[0].size for column in table.values())
+    cells = sum(_TEXT_CELLS if column.dtype == object else column[:1].nbytes // 8 for column in table.values())
     return min(max(cells, 16), MAX_FEATURES)

@@ -49,7 +49,10 @@ def _outliers(training: Training, names: Sequence[str]) -> Iterator[str]:
 
 
 def _constant(training: Training, names: Sequence[str]) -> Iterator[str]:
-    if columns := [names[i] for i in np.flatnonzero(training.constant)]:
+    empty = training.total.observed == 0
+    if columns := [names[i] for i in np.flatnonzero(empty).tolist()]:
+        yield f"No values in {listed(columns)}, so the axes leave them out. A value there will raise the error."
+    if columns := [names[i] for i in np.flatnonzero(training.constant & ~empty).tolist()]:
         yield (
             f"Constant in training: {listed(columns)}. Any change there will raise the error. If changes are normal, "
             "fit on rows that show them, or list the column in `exclude`."
@@ -60,7 +63,7 @@ def _one_hot(training: Training, names: Sequence[str]) -> Iterator[str]:
     """Looks for runs of adjacent 0/1 columns in which no row has two ones."""
     rows = training.glimpse
     groups: list[list[int]] = []
-    for column in np.flatnonzero(((rows == 0) | (rows == 1)).all(axis=0) & training.varying):
+    for column in np.flatnonzero(((rows == 0) | (rows == 1)).all(axis=0) & training.varying).tolist():
         if groups and groups[-1][-1] == column - 1 and rows[:, [*groups[-1], column]].sum(axis=1).max() == 1:
             groups[-1].append(column)
         else:

@@ -19,22 +19,23 @@ _BURSTS = 20
 class Screen:
     median: Array  # (width,)
     reach: Array  # (width,); infinite where the column gives no measure
-    radius: float  # the reach of whole rows, with each column in units of its own reach
+    furthest: float  # the most that a cell of a tame row is off, in reaches
+    longest: float  # the most that the squares of those offsets add up to
 
     def offsets(self, values: Array) -> Array:
         """Each cell's distance from the median, in reaches; zero where it is missing."""
         offsets: Array = values - self.median
-        offsets /= self.reach
+        with np.errstate(over="ignore"):
+            offsets /= self.reach
         return np.fmax(np.abs(offsets, out=offsets), 0, out=offsets)
 
     def wild(self, values: Array) -> Mask:
         wild = np.zeros(len(values), dtype=bool)
         for block in blocks(*values.shape):
             offsets = self.offsets(values[block])
-            lengths = squared_lengths(offsets)
-            wild[block] = lengths > (_WILD_ROW * self.radius) ** 2
-            if offsets.max() > _WILD_CELL:
-                wild[block] |= offsets.max(axis=1) > _WILD_CELL
+            wild[block] = squared_lengths(offsets) > self.longest
+            if offsets.max() > self.furthest:
+                wild[block] |= offsets.max(axis=1) > self.furthest
         return wild
 
 
@@ -51,10 +52,12 @@ def screen(values: Array) -> Screen:
     bursts = np.count_nonzero(distances > 0, axis=1)
     sparse = 2 * bursts < counts
     reach = np.where(sparse, np.maximum(reach, _BURSTS * _at(distances, counts - 1 - bursts // 2)), reach)
-    cells = Screen(median, np.where(reach > 0, reach, np.inf), np.inf)
-    lengths = np.sort(squared_lengths(cells.offsets(rows)))
-    radius = np.sqrt(lengths[-1 - _handful(np.array(len(rows)))])
-    return Screen(median, cells.reach, max(float(radius), 1.0))
+    cells = Screen(median, np.where(reach > 0, reach, np.inf), np.inf, np.inf)
+    offsets, handful = cells.offsets(rows), int(_handful(np.array(len(rows))))
+    # Among many heavy-tailed columns most rows are far out in one of them, and that is no handful.
+    furthest = max(float(np.sort(offsets.max(axis=1))[-1 - 2 * handful]), _WILD_CELL)
+    longest = _WILD_ROW**2 * max(float(np.sort(squared_lengths(offsets))[-1 - handful]), 1)
+    return Screen(median, cells.reach, furthest, longest)
 
 
 def _handful(counts: NDArray[np.intp]) -> NDArray[np.intp]:

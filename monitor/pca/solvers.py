@@ -19,7 +19,7 @@ class Spectrum(NamedTuple):
 
 def exact_solver(rows: int, width: int) -> Solver:
     """The quicker of the two solvers that give the discarded axes too, which the `residual` signal needs."""
-    return "full" if width > 256 and 2 * rows < width else "covariance"
+    return "full" if width > 256 and 3 * rows < 2 * width else "covariance"
 
 
 def decompose(covariance: Array) -> Spectrum:
@@ -71,7 +71,8 @@ def pin_signs(axes: Array) -> Array:
     """Makes each axis's largest loading positive; of loadings that tie, the first."""
     sizes = np.abs(axes)
     largest = (sizes >= (1 - 1e-7) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
-    return axes * np.sign(axes[np.arange(len(axes)), largest])[:, None]
+    signs: Array = np.sign(axes[np.arange(len(axes)), largest])
+    return axes * signs[:, None]
 
 
 def rank(eigenvalues: Array) -> int:
