@@ -18,7 +18,18 @@ Matrix = NDArray[np.floating[Any]]
 # for a vector, (n,) datetime64, or (n,) object holding str or None. Booleans are the texts "true" and "false".
 Table = Mapping[str, NDArray[Any]]
 
-Reason = Literal["malformed", "too_large", "not_a_number", "not_finite", "out_of_range", "wrong_length", "no_features"]
+# "not_a_row" is no fault: the message is sound but carries no new row, as a Debezium delete does not.
+Reason = Literal[
+    "malformed",
+    "too_large",
+    "not_a_number",
+    "not_finite",
+    "out_of_range",
+    "wrong_length",
+    "no_features",
+    "unknown_schema",
+    "not_a_row",
+]
 
 
 @dataclass(frozen=True)
@@ -68,6 +79,13 @@ class Rows:
             self.values[start:stop],
             {name: column[start:stop] for name, column in self.categories.items()},
             {i - start: problem for i, problem in self.problems.items() if start <= i < stop},
+        )
+
+    def take(self, indices: NDArray[np.intp]) -> "Rows":
+        return Rows(
+            self.values[indices],
+            {name: column[indices] for name, column in self.categories.items()},
+            {new: self.problems[old] for new, old in enumerate(indices.tolist()) if old in self.problems},
         )
 
     def valid_mask(self) -> NDArray[np.bool_]:

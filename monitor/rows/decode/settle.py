@@ -1,0 +1,197 @@
+"""Settles what each column holds when there is no model yet to say: numbers, vectors, times or text.
+
+The first values of a column decide, and later ones are held to that. A cell that does not fit is never a reason to
+turn a column of numbers into text: a few words count as missing, with a warning, and anything more is an error.
+"""
+
+import logging
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.config.model import ModelConfig
+from monitor.errors import InputError
+from monitor.model.features import MAX_FEATURES, Table
+from monitor.rows.decode.batch import category_column
+from monitor.rows.decode.cells import PLAIN_NUMBERS, Invalid, number, seconds, vector
+from monitor.rows.decode.columns import Column, convert, vector_column
+from monitor.rows.decode.names import Names, Spellings, quoted
+
+log = logging.getLogger(__name__)
+
+Kind = Literal["number", "vector", "time", "text", "nested"]
+
+_SAMPLE = 2000
+_FEW_STRAYS, _STRAY_SHARE = 3, 0.05
+_MANY_NUMBERS = 20  # different ones; more than a set of codes would have
+_DRESSED_NUMBER = re.compile(r"[-+−(]?[$€£¥₹]? ?-?\d[\d.,'’ \xa0\u202f]*(?:[eE][-+]?\d+)? ?[%$€£¥₹]?[-)]?")
+_DATE = re.compile(r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])(?:\d\d?|[A-Za-z]{3})\2(?:\d\d){1,2})(?:[T ]\d\d?:.*)?")
+_ADDRESS = re.compile(r"\d+(?:\.\d+){2,}")  # or a version
+
+
+@dataclass
+class _State:
+    kind: Kind
+    width: int = 0
+    cells: int = 0
+    strays: int = 0
+    first_stray: str = ""
+
+
+class Settler:
+    """Turns the chunks of one file, or of one sample of messages, into Tables that agree on each column's type.
+
+    Until a column has had a value it is all NaN, whatever it turns out to be.
+    """
+
+    def __init__(self, source: str, recipe: ModelConfig | None, *, live: bool) -> None:
+        recipe = recipe or ModelConfig()
+        self._source = source
+        self._categories, self._excluded = Names(recipe.categories), Names(recipe.exclude)
+        self._only = Names(recipe.wanted) if recipe.columns else None
+        self._live = live  # messages cannot be mended, so any few bad cells are passed over
+        self._spellings = Spellings()
+        self._states: dict[str, _State] = {}
+        self._rows = 0
+
+    def is_text(self, name: str) -> bool:
+        """Whether a reader should hand over the column's cells as written, even where they look like numbers."""
+        return name in self._categories or (name in self._states and self._states[name].kind == "text")
+
+    def table(self, columns: Mapping[str, Column]) -> Table:
+        table = {name: self._column(name, cells) for name, cells in self._spellings.unify(columns).items()}
+        self._rows += len(next(iter(columns.values()), ()))
+        return {name: column for name, column in table.items() if column is not None}
+
+    def warn(self) -> None:
+        for name, state in self._states.items():
+            column = f"{self._source}: column {quoted(name)}"
+            if state.strays:
+                log.warning(
+                    "%s has %d unreadable cell(s), taken as missing, %s", column, state.strays, state.first_stray
+                )
+            if state.kind == "nested":
+                log.warning("%s is left out: it holds lists of something other than numbers", column)
+
+    def _column(self, name: str, cells: Column) -> NDArray[Any] | None:
+        if name in self._excluded or (self._only and name not in self._only):
+            return np.full(len(cells), np.nan)
+        state = self._states.get(name) or (_State("text") if name in self._categories else _judge(cells))
+        if state is None:
+            return np.full(len(cells), np.nan)
+        self._states[name] = state
+        if state.width > MAX_FEATURES:
+            raise self._error(name, f"has {state.width:,} values a row, over the limit of {MAX_FEATURES:,} features")
+        if state.kind == "nested":
+            return None
+        if state.kind == "time":
+            return _times(cells)
+        if state.kind == "text":
+            return self._texts(name, cells)
+        values, faults = vector_column(cells, state.width) if state.width else convert(cells, number)
+        self._tolerate(name, state, cells, list(faults))
+        return values
+
+    def _texts(self, name: str, cells: Column) -> NDArray[np.object_]:
+        texts, _ = category_column(cells if isinstance(cells, list) else cells.tolist())
+        if name not in self._categories and _many_numbers(set(_sample(texts.tolist()))):
+            raise self._error(name, f"starts as text, yet holds numbers in the rows after row {self._rows:,}")
+        return texts
+
+    def _tolerate(self, name: str, state: _State, cells: Column, strays: list[int]) -> None:
+        state.cells += len(cells)
+        if not strays:
+            return
+        # A stray with a digit is a number in another dress. Dropping those, say all from 1,000 up, would bias the fit.
+        dressed = [] if self._live else [row for row in strays if re.search(r"\d", str(cells[row]))]
+        row = (dressed or strays)[0]
+        where = f"row {self._rows + row + 1:,}" + ("" if self._live else f", {quoted(cells[row])}")
+        state.strays += len(strays)
+        state.first_stray = state.first_stray or f"the first in {where}"
+        if dressed or state.strays > max(_FEW_STRAYS, _STRAY_SHARE * state.cells):
+            holds = f"lists of {state.width} numbers" if state.width else "numbers"
+            raise self._error(
+                name,
+                f"holds {holds}, but {state.strays:,} of its first {state.cells:,} cells cannot be read as such "
+                f"({where}). Write numbers plainly, as in 1234.5, and leave a missing one empty",
+            )
+
+    def _error(self, name: str, problem: str) -> InputError:
+        return InputError(
+            f"{self._source}: column {quoted(name)} {problem}. "
+            "If it is not a numeric feature, list it under `model.categories` or `model.exclude`"
+        )
+
+
+def _judge(cells: Column) -> _State | None:
+    """None while the column has no value."""
+    if isinstance(cells, np.ndarray):
+        if cells.ndim == 2:
+            return _State("vector", cells.shape[1]) if cells.shape[1] else None
+        return None if np.isnan(cells).all() else _State("time" if cells.dtype.kind == "M" else "number")
+    present = _sample([cell for cell in cells if cell is not None and not _fits(cell, _blank)])
+    if not present:
+        return None
+    lists = [cell for cell in present if isinstance(cell, list | dict | np.ndarray) or _fits(cell, _written_vector)]
+    if 2 * len(lists) > len(present):
+        widths = Counter(len(values) for cell in lists if (values := _fits(cell, _listed)))
+        return _State("vector", widths.most_common(1)[0][0]) if 2 * widths.total() > len(lists) else _State("nested")
+    if set(map(type, present)) <= PLAIN_NUMBERS:
+        return _State("number")
+    texts = [str(cell).strip() for cell in present]
+    if 2 * sum(isinstance(c, date) or bool(_DATE.fullmatch(t)) for c, t in zip(present, texts, strict=True)) > len(
+        texts
+    ):
+        return _State("time")
+    return _State("number" if 2 * sum(map(_numeric, texts)) >= len(texts) or _many_numbers(set(texts)) else "text")
+
+
+def _sample(cells: list[Any]) -> list[Any]:
+    return cells[:: max(1, len(cells) // _SAMPLE) | 1]
+
+
+def _fits(cell: object, test: Callable[[Any], Any]) -> Any:
+    try:
+        return test(cell)
+    except Invalid:
+        return None
+
+
+def _blank(cell: object) -> bool:
+    return isinstance(cell, str | float) and math.isnan(number(cell))
+
+
+def _listed(cell: object) -> range:
+    values = vector(cell)
+    return range(0 if values is None else len(values))
+
+
+def _written_vector(cell: object) -> bool:
+    if not (isinstance(cell, str) and cell.lstrip().startswith(("[", "{"))):
+        return False
+    return bool(re.match(r"\s*[\[{]\s*-?\.?\d", cell)) and cell.rstrip().endswith(("]", "}"))
+
+
+def _numeric(text: str | None) -> bool:
+    if text is None or _ADDRESS.fullmatch(text):
+        return False
+    return bool(_DRESSED_NUMBER.fullmatch(text)) or math.isfinite(_fits(text, number) or math.nan)
+
+
+def _many_numbers(distinct: set[Any]) -> bool:
+    numbers = sum(map(_numeric, distinct))
+    return numbers > _MANY_NUMBERS and 2 * numbers > len(distinct)
+
+
+def _times(cells: Column) -> NDArray[np.datetime64]:
+    if isinstance(cells, np.ndarray) and cells.dtype.kind == "M":
+        return cells
+    with np.errstate(invalid="ignore", over="ignore"):
+        return (convert(cells, seconds)[0] * 1e6).astype("datetime64[us]")

@@ -1,0 +1,115 @@
+"""JSON Lines files. Each line is read as a message from a topic would be."""
+
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.errors import InputError
+from monitor.model.features import Features, Rows
+from monitor.rows.decode.cells import Invalid
+from monitor.rows.decode.columns import gather
+from monitor.rows.decode.envelope import Envelope
+from monitor.rows.decode.json import JsonDecoder, parse_json
+from monitor.rows.decode.limits import MAX_MESSAGE_BYTES
+from monitor.rows.decode.names import Names, columns_of, flatten
+from monitor.rows.decode.records import open_message
+from monitor.rows.tables.arrow import find_columns
+from monitor.rows.tables.times import to_seconds
+
+log = logging.getLogger(__name__)
+
+_BATCH_BYTES = 2 * 1024 * 1024
+_BAD_SHARE = 0.05
+_FIELDS_SHOWN = 100
+_ARRAY_OF_OBJECTS = re.compile(rb"\[\s*\{")
+_BLANK = b" \t\r\n\xef\xbb\xbf"
+
+
+class _Lines(NamedTuple):
+    values: list[bytes]
+    numbers: list[int]  # in the file, counting blank lines too
+
+
+def jsonl_columns(stream: BinaryIO, source: str, root: str | None) -> Iterator[Mapping[str, list[Any]]]:
+    """A few bad lines, such as a last one that was cut short, are left out with a warning."""
+    total = count = first = 0
+    for lines in _batches(stream, source):
+        columns, faults = gather(lines.values, parse_json, root)
+        bad = [lines.numbers[index] for index, reason in faults.items() if reason != "not_a_row"]
+        total, count, first = total + len(lines.values), count + len(bad), first or next(iter(bad), 0)
+        if count > max(1, _BAD_SHARE * total) or count == total:
+            raise _not_lines(source, count, total, first)
+        if columns:
+            yield columns
+    if count:
+        log.warning("%s: %d line(s) are not JSON objects and are left out; the first is line %d", source, count, first)
+
+
+def jsonl_rows(
+    stream: BinaryIO, source: str, root: str | None, features: Features, time_column: str | None
+) -> Iterator[tuple[Rows, NDArray[np.float64] | None]]:
+    """A line may lack a field. A field that no line has is an error, though that shows only at the end of the file."""
+    decoder = JsonDecoder(features, root)
+    wanted = (*columns_of(features), *filter(None, [time_column]))
+    envelope, names = Envelope(root, wanted), Names(wanted)
+    seen: dict[str, None] = {}
+    for batch, lines in enumerate(_batches(stream, source)):
+        records = (_fields(value, envelope, names, features) for value in lines.values)
+        if time_column:
+            records, clock = iter(listed := list(records)), Names([time_column])
+            cells = [record.get(clock.spelled_in(record)[0]) for record in listed]
+        while not _has_all(seen, names) and (record := next(records, None)) is not None:
+            seen.update(dict.fromkeys(key for key in record if key in names or len(seen) < _FIELDS_SHOWN))
+        if not batch and not seen:
+            _require_objects(lines, source, root)
+        if not stream.peek(1):  # type: ignore[attr-defined]
+            find_columns(seen, wanted, source)
+        yield decoder.decode(lines.values), to_seconds(cells, time_column, source) if time_column else None
+
+
+def _fields(value: bytes, envelope: Envelope, names: Names, features: Features) -> dict[str, Any]:
+    try:
+        row = open_message(value, parse_json, envelope).row
+        # A bare array stands for every feature.
+        return dict.fromkeys(columns_of(features)) if type(row) is list else flatten(row, names.__contains__)
+    except Invalid:
+        return {}
+
+
+def _has_all(seen: dict[str, None], names: Names) -> bool:
+    return all(key in seen for key in names.spelled_in(seen))
+
+
+def _require_objects(lines: _Lines, source: str, root: str | None) -> None:
+    _, faults = gather(lines.values, parse_json, root)
+    if all(faults.get(index) == "malformed" for index in range(len(lines.values))):
+        raise _not_lines(source, len(faults), len(faults), lines.numbers[0])
+
+
+def _batches(stream: BinaryIO, source: str) -> Iterator[_Lines]:
+    read = 0
+    while chunk := stream.read(_BATCH_BYTES):
+        if not read and b"\0" in chunk[:4]:
+            raise UnicodeError
+        lines = (chunk + stream.readline(MAX_MESSAGE_BYTES + 1)).splitlines()
+        if len(lines[-1]) > MAX_MESSAGE_BYTES:
+            raise InputError(f"{source}: line {read + len(lines):,} is over the limit of {MAX_MESSAGE_BYTES >> 20} MiB")
+        if not read and _ARRAY_OF_OBJECTS.match(chunk.lstrip(_BLANK)):
+            raise InputError(
+                f"{source} is one JSON array; write each object on a line of its own, as `jq -c '.[]'` does"
+            )
+        numbers = [number for number, line in enumerate(lines, read + 1) if line.strip(_BLANK)]
+        if numbers:
+            yield _Lines([lines[number - read - 1] for number in numbers], numbers)
+        read += len(lines)
+
+
+def _not_lines(source: str, bad: int, total: int, first: int) -> InputError:
+    return InputError(
+        f"{source} is not JSON Lines, with one UTF-8 object on each line: {bad:,} of its first {total:,} lines "
+        f"cannot be read, from line {first:,} on"
+    )

@@ -1,0 +1,107 @@
+"""Streams table files: as Tables to fit on, or as Rows for a model to score."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import BinaryIO, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from monitor.config.model import ModelConfig
+from monitor.errors import InputError
+from monitor.model.features import Features, Rows, Table
+from monitor.rows.decode.batch import assemble
+from monitor.rows.decode.columns import Column
+from monitor.rows.decode.names import UNNAMED, columns_of
+from monitor.rows.decode.settle import Settler
+from monitor.rows.tables.arrow import find_columns, leaf_arrays, to_column, to_columns, to_rows
+from monitor.rows.tables.binary import read_npy, read_parquet
+from monitor.rows.tables.delimited import read_delimited
+from monitor.rows.tables.files import TableFile, find_files
+from monitor.rows.tables.jsonl import jsonl_columns, jsonl_rows
+from monitor.rows.tables.times import to_seconds
+
+T = TypeVar("T")
+Progress = Callable[[float], None]  # the share that has been read
+Timed = tuple[Rows, NDArray[np.float64] | None]
+
+
+@dataclass(frozen=True)
+class _Open:
+    file: TableFile
+    content: BinaryIO
+    progress: Progress  # within this file
+
+
+def read_tables(
+    location: str, progress: Progress | None = None, recipe: ModelConfig | None = None, root: str | None = None
+) -> Iterator[Table]:
+    """`recipe` says which columns are categories or not wanted; `root` is `source.root`, for JSON Lines."""
+    settler = Settler(location, recipe, live=False)
+    yield from map(settler.table, _read(location, progress, lambda opened: _columns(opened, settler, root)))
+    settler.warn()
+
+
+def read_rows(
+    location: str,
+    features: Features,
+    progress: Progress | None = None,
+    time_column: str | None = None,
+    root: str | None = None,
+) -> Iterator[Timed]:
+    """One row for each of the file's, valid or not, with times in epoch seconds if a column is named."""
+    return _read(location, progress, lambda opened: _rows(opened, features, time_column, root))
+
+
+def _read(location: str, progress: Progress | None, read: Callable[[_Open], Iterator[T]]) -> Iterator[T]:
+    files = find_files(location)
+    total, before, empty = max(1, sum(file.size for file in files)), 0, True
+    report = progress or (lambda share: None)
+    for file in files:
+        with file.open() as (content, stored):
+            shares: list[float] = []
+            for batch in read(_Open(file, content, shares.append)):
+                report((before + (shares.pop() * file.size if shares else stored.tell())) / total)
+                empty = False
+                yield batch
+        before += file.size
+    if empty:
+        raise InputError(f"{location} has no rows")
+    report(1)
+
+
+def _columns(opened: _Open, settler: Settler, root: str | None) -> Iterator[Mapping[str, Column]]:
+    if opened.file.format == "jsonl":
+        return jsonl_columns(opened.content, opened.file.name, root)
+    if opened.file.format == "npy":
+        return ({UNNAMED: values} for values in read_npy(opened.content, opened.file.name))
+    return (to_columns(batch, settler.is_text) for batch in _batches(opened, None))
+
+
+def _rows(opened: _Open, features: Features, time_column: str | None, root: str | None) -> Iterator[Timed]:
+    source = opened.file.name
+    if opened.file.format == "jsonl":
+        yield from jsonl_rows(opened.content, source, root, features, time_column)
+    elif opened.file.format == "npy":
+        for values in read_npy(opened.content, source):
+            if time_column:
+                raise InputError(f"{source} has no column names, so it has no time column")
+            if values.shape[1] != features.width:
+                raise InputError(f"{source} has {values.shape[1]:,} columns, and the model reads {features.width:,}")
+            yield assemble(features, values, {}, {}), None
+    else:
+        for batch in _batches(opened, (*columns_of(features), *filter(None, [time_column]))):
+            yield to_rows(batch, features, source), _times(batch, time_column, source) if time_column else None
+
+
+def _batches(opened: _Open, wanted: Sequence[str] | None) -> Iterator[pa.RecordBatch]:
+    if opened.file.format == "parquet":
+        return read_parquet(opened.content, opened.file.name, wanted, opened.progress)
+    return read_delimited(opened.content, opened.file.name)
+
+
+def _times(batch: pa.RecordBatch, name: str, source: str) -> NDArray[np.float64]:
+    arrays = leaf_arrays(batch)
+    [key] = find_columns(arrays, [name], source)
+    return to_seconds(to_column(arrays[key]), key, source)
