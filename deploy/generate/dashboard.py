@@ -1,0 +1,143 @@
+"""The Grafana dashboard. It pools replicas with the alerts' own expressions, so that the two agree."""
+
+from deploy.generate.panels import SOURCE, chart, chosen, figure, heat_map, laid_out, named_state, sentences, shares
+from deploy.generate.rules import Tree
+
+# From the mildest to the worst.
+_STATES = {
+    "no model": ("red", "driftmon_state"),
+    "warming": ("blue", "driftmon_model_info"),
+    "healthy": ("green", 'driftmon_state{state!~"warming|stale"} == 1'),
+    "shifted": ("yellow", "driftmon:shifted"),
+    "drifted": ("red", "driftmon:drifted"),
+    "broken": ("purple", "driftmon:broken"),
+    "stale": ("orange", "driftmon:stale"),
+}
+_STATE = " or ".join(f"group({expr}) * {code}" for code, (_, expr) in reversed(list(enumerate(_STATES.values()))))
+_NAMES = {code: (name, colour) for code, (name, (colour, _)) in enumerate(_STATES.items())}
+
+
+def _since(states: str, pick: str) -> str:
+    return f'{pick}(driftmon_state_since_timestamp_seconds and on (instance) driftmon_state{{state=~"{states}"}} == 1)'
+
+
+def _pooled(gauge: str, by: str = "") -> str:
+    """The mean over the replicas that have the gauge, weighted by their traffic."""
+    share = "on (instance) group_left () driftmon:replica_share"
+    return f"sum by ({by}) ({gauge} * {share}) / sum by ({by}) (({gauge} * 0 + 1) * {share})"
+
+
+def _rate(counter: str, by: str) -> str:
+    return f"sum by ({by}) (rate({counter}[$__rate_interval]))"
+
+
+def _answers() -> list[Tree]:
+    trouble = "group(driftmon:drifted or driftmon:broken or driftmon:shifted)"
+    since = f"1000 * ({_since('shifted|drifted|broken', 'min')} and {trouble} or {_since('.+', 'max')})"
+    blame = "driftmon_feature_contribution_ratio * on (instance) group_left () driftmon:replica_share"
+    features = {
+        "{{feature}} is {{fault}}": "topk(3, driftmon:fault_share) and on () driftmon:broken",
+        "{{feature}}": f"sort_desc(topk(5, sum by (feature) ({blame})) and on () {trouble})",
+    }
+    doing = {
+        "now: {{kind}}, {{phase}}": "group by (kind, phase) (driftmon_job_info)",
+        "no job in hand": "group(driftmon_paused) unless group(driftmon_job_info)",
+        "{{version}} awaits approval": "group by (version) (driftmon_candidate_info)",
+        "automatic refits are paused": "group(driftmon_paused == 1)",
+        "last: {{kind}}, {{outcome}}": "group by (kind, outcome) (driftmon_last_job_info)",
+        "model {{version}}": "group by (version) (driftmon_model_info)",
+    }
+    return [
+        named_state("Is it drifting?", 5, _STATE, _NAMES, otherwise="no watcher"),
+        figure("Since when?", 4, since, "dateTimeFromNow"),
+        shares("Which features?", 8, features, otherwise="none to blame"),
+        sentences("What is being done?", 7, doing),
+    ]
+
+
+def _error() -> list[Tree]:
+    lines = {"error": "value", "baseline": "baseline", "limit": "limit"}
+    error = {line: _pooled(f'driftmon_window_{name}{{signal="error"}}') for line, name in lines.items()}
+    ratios = {
+        "{{signal}}": "driftmon:pooled_value / driftmon:pooled_limit",
+        "error against the anchor": "driftmon:anchor_ratio",
+        "limit": "vector(1)",
+    }
+    return [chart("Reconstruction error", 14, error), chart("Each signal over its limit", 10, ratios)]
+
+
+def _detail() -> list[Tree]:
+    shift = {"{{feature}}": _pooled("driftmon_feature_shift", "feature")}
+    return [
+        heat_map("Error of single rows", 14, _rate("driftmon_reconstruction_error_bucket", "le")),
+        chart("Shift of blamed features, in standard deviations", 10, shift),
+    ]
+
+
+def _quality() -> list[Tree]:
+    invalid = {"{{reason}}": _rate("driftmon_invalid_rows_total", "reason") + " > 0"}
+    missing = {"{{feature}}": f"topk(10, {_rate('driftmon_missing_values_total', 'feature')})"}
+    replicas = {"{{state}}": "sum by (state) (driftmon_state) > 0"}
+    return [
+        chart("Invalid rows a second", 8, invalid),
+        chart("Missing values a second", 8, missing),
+        chart("Replicas in each state", 8, replicas),
+    ]
+
+
+def _jobs() -> list[Tree]:
+    progress = "max by (kind, phase) (driftmon_job_progress_ratio * on (instance) group_right () driftmon_job_info)"
+    rows = {
+        "{{target}}": "max by (target) (driftmon_projection_rows)",
+        "{{target}}, rejected": "max by (target) (driftmon_projection_rejected_rows)",
+    }
+    age = {"{{target}}": "time() - max by (target) (driftmon_projection_checked_timestamp_seconds)"}
+    return [
+        chart("Progress of the job's step", 8, {"{{kind}}, {{phase}}": progress}, "percentunit"),
+        chart("Projected rows", 8, rows),
+        chart("Time since projections were checked", 8, age, "s"),
+    ]
+
+
+def _load() -> list[Tree]:
+    return [
+        chart("Rows a second", 6, {"{{outcome}}": _rate("driftmon_rows_total", "outcome")}),
+        chart("Lag in rows", 6, {"{{instance}}": "driftmon_source_lag_rows"}),
+        chart("Watcher CPU cores", 6, {"{{instance}}": _rate("process_cpu_seconds_total", "instance")}),
+        chart("Watcher memory", 6, {"{{instance}}": "process_resident_memory_bytes"}, "bytes"),
+    ]
+
+
+def _variable(label: str, series: str) -> Tree:
+    query = f"label_values({series}, {label})"
+    return {"type": "query", "name": label, "datasource": SOURCE, "query": query, "refresh": 2, "sort": 1}
+
+
+def dashboard() -> Tree:
+    versions = "group by (version) (driftmon_pin_info)"
+    marks = {
+        "name": "Version changes",
+        "datasource": SOURCE,
+        "enable": True,
+        "iconColor": "blue",
+        "expr": chosen(f"{versions} unless group by (version) (driftmon_pin_info offset $__interval)"),
+        "step": "15s",
+        "titleFormat": "{{version}} pinned",
+    }
+    variables = [
+        {"type": "datasource", "name": "datasource", "query": "prometheus"},
+        _variable("monitor", "driftmon_state"),
+        # Outside Kubernetes this is empty, which matches series that have no such label.
+        _variable("namespace", 'driftmon_state{monitor="$monitor"}'),
+    ]
+    return {
+        "uid": "driftmon",
+        "title": "driftmon",
+        "schemaVersion": 39,
+        "graphTooltip": 1,
+        "refresh": "30s",
+        "time": {"from": "now-3h", "to": "now"},
+        "templating": {"list": variables},
+        "annotations": {"list": [marks]},
+        "panels": laid_out([_answers(), _error(), _detail(), _quality(), _jobs(), _load()]),
+    }

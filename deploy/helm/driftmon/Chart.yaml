@@ -1,0 +1,6 @@
+apiVersion: v2
+name: driftmon
+description: Watches a Kafka topic for drift against a pinned PCA model, and refits and re-projects stored vectors.
+type: application
+version: 0.1.0
+appVersion: 0.1.0

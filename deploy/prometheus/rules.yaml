@@ -1,0 +1,268 @@
+# The one definition of driftmon's alerts. After a change, `python -m deploy.generate` writes the other forms.
+#
+# A monitor is the replicas that share the target labels `monitor` and, if there is one, `namespace`. Each alert has
+# those labels and no others, and the conditions of the critical alerts exclude one another: one incident, one page.
+groups:
+  - name: driftmon
+    rules:
+      # Weights for pooling. A window has a least size, so its size says less about a replica than the traffic does.
+      # The addend makes replicas count alike while all are idle. A stale replica's last window is old, and left out.
+      - record: driftmon:replica_traffic
+        expr: |
+          (sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9)
+          and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0
+      - record: driftmon:replica_share
+        expr: |
+          driftmon:replica_traffic
+          / on (namespace, monitor) group_left () sum by (namespace, monitor) (driftmon:replica_traffic)
+
+      - record: driftmon:pooled_value
+        expr: |
+          sum by (namespace, monitor, signal) (driftmon_window_value * on (namespace, monitor, instance) group_left () driftmon:replica_share)
+      - record: driftmon:pooled_limit
+        expr: |
+          sum by (namespace, monitor, signal) (driftmon_window_limit * on (namespace, monitor, instance) group_left () driftmon:replica_share)
+      # Until nearly all traffic is in judged windows, as in a rolling restart, the replicas are a biased sample.
+      - record: driftmon:over_limit
+        expr: |
+          driftmon:pooled_value > driftmon:pooled_limit
+          and on (namespace, monitor)
+          sum by (namespace, monitor) (driftmon:replica_share and on (namespace, monitor, instance) driftmon_window_rows) > 0.9
+      - record: driftmon:anchor_ratio
+        expr: |
+          sum by (namespace, monitor) (driftmon_anchor_error * on (namespace, monitor, instance) driftmon:replica_share)
+          / sum by (namespace, monitor) (driftmon_anchor_limit * on (namespace, monitor, instance) driftmon:replica_share)
+      - record: driftmon:fault_share
+        expr: |
+          sum by (namespace, monitor, feature, fault) (
+            group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault)
+            * on (namespace, monitor, instance) group_left () driftmon:replica_share
+          )
+
+      # A replica's own state supplies the patience, and the pooled figures say whether the whole topic agrees.
+      # On keyed partitions a feature can be absent from one replica's rows, or be a different constant in each.
+      - record: driftmon:broken
+        expr: |
+          group by (namespace, monitor) (driftmon_state{state="broken"} == 1)
+          and group by (namespace, monitor) (
+            driftmon:fault_share{fault="invalid"}
+            or driftmon:fault_share{fault=~"missing|rescaled"} > 0.5
+            or driftmon:fault_share{fault="stuck"} > 0.9
+              and stddev by (namespace, monitor, feature, fault) (driftmon_feature_fault) == 0
+            or driftmon:over_limit{signal="error"}
+          )
+      - record: driftmon:drifted
+        expr: |
+          group by (namespace, monitor) (driftmon_state{state="drifted"} == 1)
+          and group by (namespace, monitor) (driftmon:over_limit{signal="error"})
+          unless driftmon:broken
+      - record: driftmon:shifted
+        expr: |
+          group by (namespace, monitor) (driftmon_state{state=~"shifted|drifted|broken"} == 1)
+          and group by (namespace, monitor) (driftmon:over_limit{signal!="error"})
+          unless (driftmon:broken or driftmon:drifted)
+      - record: driftmon:stale
+        expr: |
+          group by (namespace, monitor) (driftmon_state{state="stale"} == 1 or driftmon_source_up == 0)
+          unless group by (namespace, monitor) (
+            driftmon_state{state!~"warming|stale"} == 1
+            or driftmon_state{state="warming"} == 1
+              and on (namespace, monitor, instance) time() - driftmon_last_row_timestamp_seconds < 60
+          )
+
+      - alert: DriftmonDrifted
+        expr: driftmon:drifted
+        for: 2m
+        # Restarts and rebalances blank the window gauges for a while, which must not end one page and start another.
+        keep_firing_for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.monitor }}: the data has drifted from the model"
+          description: The reconstruction error, over all replicas, is above its limit.
+          features: >-
+            {{ range printf "sort_desc(topk(3, sum by (feature) (driftmon_feature_contribution_ratio{namespace=%q, monitor=%q})))"
+            $labels.namespace $labels.monitor | query }}{{ .Labels.feature }} {{ end }}
+          runbook_url: docs/runbook.md#driftmondrifted
+
+      - alert: DriftmonBrokenInput
+        expr: driftmon:broken
+        for: 2m
+        keep_firing_for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.monitor }}: the input is broken"
+          description: Rows are invalid, or a feature is missing, stuck or in other units. No refit will start by itself.
+          features: >-
+            {{ range printf "topk(3, count by (feature, fault) (driftmon_feature_fault{namespace=%q, monitor=%q}))"
+            $labels.namespace $labels.monitor | query }}{{ .Labels.feature }} ({{ .Labels.fault }}) {{ end }}
+          runbook_url: docs/runbook.md#driftmonbrokeninput
+
+      - alert: DriftmonStale
+        expr: driftmon:stale
+        for: 2m
+        keep_firing_for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.monitor }}: no rows are arriving"
+          description: The producers have stopped or the broker cannot be read, so drift would go unseen.
+          runbook_url: docs/runbook.md#driftmonstale
+
+      - alert: DriftmonAbsent
+        expr: |
+          group by (namespace, monitor) (last_over_time(driftmon_state[1d]) or up{job="driftmon"})
+          unless group by (namespace, monitor) (driftmon_state)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.monitor }}: no watcher answers"
+          description: Prometheus can scrape no replica, so every other alert of this monitor is blind.
+          runbook_url: docs/runbook.md#driftmonabsent
+
+      - alert: DriftmonNoModel
+        expr: |
+          group by (namespace, monitor) (driftmon_state) unless group by (namespace, monitor) (driftmon_model_info)
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.monitor }}: no model to watch with"
+          description: The store is empty or cannot be read, so no row is scored.
+          runbook_url: docs/runbook.md#driftmonnomodel
+
+      - alert: DriftmonShifted
+        expr: driftmon:shifted
+        for: 5m
+        keep_firing_for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: the data has shifted"
+          description: The model still reconstructs the rows, but their position, correlations or categories have changed.
+          runbook_url: docs/runbook.md#driftmonshifted
+
+      - alert: DriftmonFallingBehind
+        expr: |
+          group by (namespace, monitor) (
+            sum by (namespace, monitor) (driftmon_source_lag_rows)
+            > 1000 + 300 * sum by (namespace, monitor) (rate(driftmon_rows_total[5m]))
+          )
+          unless driftmon:stale
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: falling behind the topic"
+          description: The backlog would take over five minutes to read, so verdicts are about the past.
+          runbook_url: docs/runbook.md#driftmonfallingbehind
+
+      - alert: DriftmonStoreDown
+        expr: |
+          group by (namespace, monitor) (driftmon_store_up == 0 and on (namespace, monitor, instance) driftmon_model_info)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: the store cannot be reached"
+          description: Scoring goes on, but a watcher can neither request a refit nor follow the pin.
+          runbook_url: docs/runbook.md#driftmonstoredown
+
+      - alert: DriftmonJobFailed
+        expr: |
+          group by (namespace, monitor) (
+            driftmon_last_job_info{outcome="failed"}
+            and on (namespace, monitor, instance) time() - driftmon_last_job_timestamp_seconds < 6 * 3600
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: a job failed"
+          description: The pin did not move. The history gives the cause.
+          runbook_url: docs/runbook.md#driftmonjobfailed
+
+      - alert: DriftmonJobStuck
+        expr: |
+          group by (namespace, monitor) (
+            driftmon_job_info{phase=~"requested|stalled"}
+            or driftmon_job_info{phase="running"}
+              and on (namespace, monitor, instance) time() - driftmon_job_requested_timestamp_seconds > 12 * 3600
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: a job is stuck"
+          description: No worker has taken the job, its worker has gone silent, or it is over 12 hours old.
+          runbook_url: docs/runbook.md#driftmonjobstuck
+
+      - alert: DriftmonRefitRejected
+        expr: |
+          group by (namespace, monitor) (
+            driftmon_last_job_info{outcome=~"rejected|refused|expired"}
+            and on (namespace, monitor, instance) time() - driftmon_last_job_timestamp_seconds < 6 * 3600
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: a refit was rejected"
+          description: A gate refused the candidate, or there were too few rows, so the old model stays.
+          runbook_url: docs/runbook.md#driftmonrefitrejected
+
+      - alert: DriftmonAwaitingApproval
+        expr: group by (namespace, monitor) (driftmon_candidate_info)
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: a refit awaits approval"
+          description: A candidate passed its gates, and waits for someone to promote or cancel it.
+          runbook_url: docs/runbook.md#driftmonawaitingapproval
+
+      - alert: DriftmonVersionsDiffer
+        expr: |
+          group by (namespace, monitor) (
+            count by (namespace, monitor) (group by (namespace, monitor, version) (driftmon_model_info)) > 1
+          )
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: replicas are on different versions"
+          description: Some replica has not followed the pin, so the pooled figures mix models.
+          runbook_url: docs/runbook.md#driftmonversionsdiffer
+
+      - alert: DriftmonProjectionsBehind
+        expr: |
+          group by (namespace, monitor) (
+            driftmon_projection_behind == 1 or time() - driftmon_projection_checked_timestamp_seconds > 3 * 3600
+          )
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: stored projections are behind"
+          description: Changes to the raw vectors have not reached a target's projections, or no worker is checking.
+          runbook_url: docs/runbook.md#driftmonprojectionsbehind
+
+      - alert: DriftmonFarFromAnchor
+        expr: group by (namespace, monitor) (driftmon:anchor_ratio > 1)
+        for: 5m
+        keep_firing_for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: an automatic refit has accepted a change that no person has"
+          description: The data fits the new model, but not the last one that a person chose. Accept it or roll back.
+          runbook_url: docs/runbook.md#driftmonfarfromanchor
+
+      - alert: DriftmonReloadFailed
+        expr: |
+          group by (namespace, monitor) (
+            driftmon_config_reload_success == 0
+            or driftmon_model_reload_success == 0 and on (namespace, monitor, instance) driftmon_model_info
+          )
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }}: a new config or model was refused"
+          description: The old one stays in force until the watcher restarts, and then it will not start.
+          runbook_url: docs/runbook.md#driftmonreloadfailed
+
+      - alert: DriftmonModelReplaced
+        expr: |
+          group by (namespace, monitor) (
+            (driftmon_pin_info unless on (namespace, monitor, version) driftmon_pin_info offset 15m)
+            and on (namespace, monitor) driftmon_pin_info offset 15m
+          )
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.monitor }}: the model was replaced"
+          description: The pin moved in the last 15 minutes. Readers must take the model and its projections together.
+          runbook_url: docs/runbook.md#driftmonmodelreplaced

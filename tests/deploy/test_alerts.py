@@ -1,0 +1,96 @@
+import pytest
+import yaml
+
+from deploy.generate.rules import ALERTS
+from tests.services.prometheus import promtool
+from tests.support.manifests import helm, kustomize, of_kind, read
+from tests.support.scenarios import SCENARIOS, Scenario, fault, replica, three
+
+SEVERITY = {alert["alert"]: alert["labels"]["severity"] for alert in ALERTS}
+
+
+def run(folder, rules, tests):
+    (folder / "rules.yaml").write_text(yaml.safe_dump(rules))
+    (folder / "tests.yaml").write_text(
+        yaml.safe_dump({"rule_files": ["rules.yaml"], "evaluation_interval": "2m", "tests": tests})
+    )
+    assert "SUCCESS" in promtool("test", "rules", folder / "tests.yaml")
+
+
+def history(series):
+    return {"interval": "1m", "input_series": [{"series": name, "values": values} for name, values in series.items()]}
+
+
+def exactly(name, scenario, labels='namespace="prod",monitor="shop"'):
+    """A promtool test that these alerts fire, and no other."""
+    firing = [{"labels": f'{{alertname="Driftmon{alert}",{labels}}}', "value": 1} for alert in scenario.firing]
+    # The name goes into the query, which is all that promtool prints of a failed test.
+    query = f'count without (alertstate, severity) (ALERTS{{alertstate="firing", scenario!="{name}"}})'
+    check = {"expr": query, "eval_time": f"{scenario.minutes}m", "exp_samples": firing}
+    return history(scenario.series) | {"promql_expr_test": [check]}
+
+
+def from_grafana():
+    rules = [
+        {"alert": rule["title"], "expr": rule["data"][0]["model"]["expr"], "for": rule["for"]}
+        | {"keep_firing_for": rule["keepFiringFor"]}
+        for rule in read("grafana/alerts.yaml")["groups"][0]["rules"]
+    ]
+    return {"groups": [{"name": "driftmon", "rules": rules}]}
+
+
+def spec(objects):
+    return of_kind("PrometheusRule", objects)[0]["spec"]
+
+
+FORMS = {"prometheus": lambda: read("prometheus/rules.yaml"), "grafana": from_grafana, "helm": lambda: spec(helm())}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_scenario_fires_exactly_its_alerts(form, tmp_path):
+    run(tmp_path, FORMS[form](), [exactly(name, scenario) for name, scenario in SCENARIOS.items()])
+
+
+def test_every_alert_has_a_firing_scenario_and_none_pages_twice():
+    fired = [[f"Driftmon{alert}" for alert in scenario.firing] for scenario in SCENARIOS.values()]
+    assert {alert for alerts in fired for alert in alerts} == SEVERITY.keys()
+    assert max(sum(SEVERITY[alert] == "critical" for alert in alerts) for alerts in fired) == 1
+
+
+@pytest.mark.parametrize(
+    ("render", "monitor", "unseen"),
+    [(helm, "shop", 'namespace="prod",monitor="shop"'), (kustomize, "recommender", 'monitor="recommender"')],
+)
+def test_a_monitors_own_rules_see_only_it_and_notice_that_it_was_never_scraped(render, monitor, unseen, tmp_path):
+    other = replica("drifted", error=5, monitor="other", metrics={"store_up": 0})
+    drifting = Scenario(other | replica("drifted", error=5, monitor=monitor), ("Drifted",))
+    tests = [
+        exactly("another drifts", Scenario(other | replica(monitor=monitor))),
+        exactly("both drift", drifting, f'namespace="prod",monitor="{monitor}"'),
+        exactly("never scraped", Scenario(other, ("Absent",)), unseen),
+    ]
+    run(tmp_path, spec(render()), tests)
+
+
+@pytest.mark.parametrize(
+    ("name", "state", "metrics", "features"),
+    [
+        (
+            "DriftmonDrifted",
+            "drifted",
+            {f'feature_contribution_ratio{{feature="{name}"}}': i / 10 for i, name in enumerate("wxyz")},
+            "z y x ",
+        ),
+        ("DriftmonBrokenInput", "broken", fault("missing"), "price (missing) "),
+    ],
+)
+def test_a_page_names_the_monitor_and_its_features(name, state, metrics, features, tmp_path):
+    written = next(alert for alert in ALERTS if alert["alert"] == name)["annotations"]
+    summary = written["summary"].replace("{{ $labels.monitor }}", "shop")
+    expected = {
+        "exp_labels": {"namespace": "prod", "monitor": "shop", "severity": "critical"},
+        "exp_annotations": written | {"summary": summary, "features": features},
+    }
+    series = three(state, error=5, metrics=metrics) | replica(monitor="other", metrics=fault("stuck", feature="age"))
+    check = {"alertname": name, "eval_time": "10m", "exp_alerts": [expected]}
+    run(tmp_path, read("prometheus/rules.yaml"), [history(series) | {"alert_rule_test": [check]}])
