@@ -99,8 +99,9 @@ def _spectrum(pca: Pca, rows: int) -> Iterator[str]:
             f"The spectrum decays slowly: {k:,} of {width:,} components carry only {kept:.0%} of the variance, so "
             "projections lose much. Keep more components or, if the data is curved, try `kernel: rbf`."
         )
-    # An eigenvalue's standard error is about sqrt(2 / n) of its size.
-    if k < len(pca.eigenvalues) and pca.eigenvalues[k] > (1 - min(np.sqrt(2 / rows), 0.05)) * pca.eigenvalues[k - 1]:
+    # An eigenvalue's standard error is about sqrt(2 / n) of its size. Far down a long tail all are tied, harmlessly.
+    last, following = pca.shares[k - 1 : k + 1]
+    if following > max((1 - np.clip(2 * np.sqrt(2 / rows), 0.02, 0.1)) * last, 0.002):
         yield (
             f"Eigenvalues {k} and {k + 1} are nearly tied, so the last axis may differ from one fit to the next. "
             "Detection is unaffected; for stable projections, set `components` where the scree has a gap."

@@ -53,7 +53,8 @@ class Training:
         self.varying = self.total.deviation > 8 * np.finfo(float).eps * np.abs(self.total.mean)
         self.constant = ~self.varying & (named | self.standardised)
         if not self.varying.any():
-            raise InputError(f"the {self.total.count:,} training rows have no variance: every column holds one value")
+            apart = f", apart from {wild:,} wild rows" if (wild := self.wild_cells.sum()) else ""
+            raise InputError(f"the training rows have no variance: every column holds one value{apart}")
 
     def _from_sums(self, solver: Solver) -> bool:
         return solver == "covariance" and self.recipe.kernel == "linear"
@@ -128,7 +129,10 @@ class Training:
         sums = self.sums(without)
         pca = replace(self._preparation(sums), k=k)
         if self.recipe.kernel == "rbf":
-            return self._fit_kernel(pca, pca.scaled(self.rows(without, KERNEL_ROWS)), solver)
+            pca = self._fit_kernel(pca, pca.scaled(self.rows(without, KERNEL_ROWS)), solver)
+            if without is None and pca.total_variance < 1e-12:
+                raise InputError(f"with a `gamma` of {self._gamma:g} the kernel cannot tell the rows apart; raise it")
+            return pca
         if self._from_sums(solver):
             covariance = sums.covariance(pca.scale)
             spectrum = solvers.decompose(

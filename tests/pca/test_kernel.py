@@ -65,6 +65,11 @@ def test_a_refit_keeps_the_kernel_and_learns_the_new_rings(curved):
     assert np.abs(child.inverse_transform(child.transform(later)) - later).mean() < 0.05
 
 
+def test_a_kernel_too_wide_to_see_anything_is_refused():
+    with pytest.raises(InputError, match="cannot tell the rows apart"):
+        fit(rings(200, 0), kernel="rbf", gamma=1e-30)
+
+
 def test_more_components_than_landmarks_are_refused():
     with pytest.raises(InputError, match="landmarks"):
         fit(rings(200, 0), kernel="rbf", landmarks=8, components=9)
