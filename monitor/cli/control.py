@@ -1,0 +1,200 @@
+"""The commands that change the store. They write to its ledger, so they work whether or not a daemon is up."""
+
+import unicodedata
+from contextlib import closing
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from monitor.cli.jobview import Progress, moment, say, show_event, show_preview, show_result
+from monitor.cli.options import Json, tell
+from monitor.cli.times import duration, record_time
+from monitor.config.root import Config
+from monitor.errors import InputError, Refused
+from monitor.jobs import orders
+from monitor.jobs.attend import attend, hand_in, require_targets
+from monitor.jobs.lease import identity
+from monitor.store.ledger import Transition
+from monitor.store.records import Order, Result, State
+from monitor.store.store import Store
+
+MAX_REASON = 1000
+OVERRIDABLE = ("quality", "recall")
+_NO_REASON = "no reason given"
+_TIME = "record time: 2027-01-31T14:00Z (UTC unless it says otherwise), or how long ago, such as 2h."
+
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is kept in the history.")]
+Wait = Annotated[bool, typer.Option(help="Show progress, and exit with the job's outcome.")]
+
+
+def refit(
+    config: Config,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why. Required, except for a dry run.")] = None,
+    wait: Wait = False,
+    since: Annotated[str | None, typer.Option(metavar="T", help=f"Use only rows from this {_TIME}")] = None,
+    until: Annotated[str | None, typer.Option(metavar="T", help="Use only rows from before this record time.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Fit and show the gates, but change nothing.")] = False,
+    override: Annotated[
+        list[str] | None, typer.Option(metavar="GATE", help="Go on though `quality` or `recall` fails. Repeatable.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Force a refit on the newest rows, re-project every stored vector, and move the pin."""
+    store, state = _open(config)
+    order = _refit_order(since, until, override or [], store.clock())
+    store.pin(state)
+    if dry_run:
+        _preview(store, config, order, as_json)
+        return
+    if reason is None:
+        raise InputError("say why with --reason TEXT; it is kept in the history")
+    submit = partial(orders.submit, order=order, by=_author(reason))
+    if config.refit.runner == "inline" and (refusal := _too_few_rows(store, config, order)):
+        show_result(refusal, as_json)
+    _run(store, config, order, submit, wait, as_json)
+
+
+def promote(
+    config: Config,
+    version: Annotated[str | None, typer.Argument(help="Default: the candidate, or else the pinned version.")] = None,
+    reason: Reason = _NO_REASON,
+    wait: Wait = True,
+    as_json: Json = False,
+) -> None:
+    """Pin a candidate, or accept the version that an automatic refit pinned."""
+    store, state = _open(config)
+    version, by = version or state.candidate or store.pin(state), _author(reason)
+    if version == state.pin:
+        accept = partial(orders.accept, version=version, by=by)
+        show_event(store.ledger.append(accept), as_json, state, f"{version} is pinned and accepted already")
+        return
+    order = Order("promote", version=version)
+    submit = partial(orders.submit, order=order, by=by, record=store.describe(version, state))
+    _run(store, config, order, submit, wait, as_json)
+
+
+def rollback(
+    config: Config,
+    version: Annotated[str | None, typer.Argument(help="Default: the version before the pinned one.")] = None,
+    reason: Reason = _NO_REASON,
+    pause_for: Annotated[str, typer.Option(metavar="TIME", help="How long automatic refits then pause.")] = "7d",
+    wait: Wait = True,
+    as_json: Json = False,
+) -> None:
+    """Catch an earlier version's projections up, pin it again, and pause automatic refits."""
+    store, state = _open(config)
+    if not (version or state.lineage):
+        hint = "; `driftmon cancel` ends the job in hand" if state.job or state.waiting else ""
+        raise Refused(f"no version was pinned before {store.pin(state)}, so there is none to roll back to{hint}")
+    version = version or state.lineage[-1].pin
+    order, seconds = Order("rollback", version=version), duration(pause_for, "--pause-for")
+    record = store.describe(version, state)
+    submit = partial(orders.rollback, order=order, by=_author(reason), record=record, seconds=seconds)
+    _run(store, config, order, submit, wait, as_json)
+    if paused := store.state().paused(store.clock()):
+        tell(f"automatic refits are paused until {moment(paused.until)}; `driftmon resume` ends the pause")
+
+
+def sync(config: Config, reason: Reason = _NO_REASON, wait: Wait = True, as_json: Json = False) -> None:
+    """Bring the pinned version's projections up to date now, and remove expired generations."""
+    store, state = _open(config)
+    store.pin(state)
+    order = Order("sync")
+    _run(store, config, order, partial(orders.submit, order=order, by=_author(reason)), wait, as_json)
+
+
+def cancel(config: Config, reason: Reason = _NO_REASON, as_json: Json = False) -> None:
+    """End the job in hand, or discard the candidate that waits for approval. The pin stays."""
+    store, state = _open(config)
+    show_event(store.ledger.append(partial(orders.cancel, by=_author(reason))), as_json, state)
+
+
+def pause(
+    config: Config,
+    length: Annotated[str, typer.Option("--for", metavar="TIME", help="Such as 30m, 4h or 7d.")] = "24h",
+    reason: Reason = _NO_REASON,
+    as_json: Json = False,
+) -> None:
+    """Stop automatic refits for a while, including one under way. Watching and alerts go on."""
+    store, state = _open(config)
+    change = partial(orders.pause, seconds=duration(length, "--for"), by=_author(reason))
+    show_event(store.ledger.append(change), as_json, state)
+
+
+def resume(config: Config, reason: Reason = _NO_REASON, as_json: Json = False) -> None:
+    """End a pause."""
+    store, state = _open(config)
+    entry = store.ledger.append(partial(orders.resume, by=_author(reason)))
+    show_event(entry, as_json, state, "automatic refits were not paused")
+
+
+def _open(config: Config) -> tuple[Store, State]:
+    """A mistyped --store must not become a new, empty store."""
+    store = Store(config.store)
+    state = store.state()
+    if not state.store_id:
+        store.pin(state)
+    return store, state
+
+
+def _author(reason: str) -> orders.Author:
+    text = " ".join(reason.split())
+    if not (0 < len(text) <= MAX_REASON) or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in text):
+        raise InputError(f"--reason takes 1 to {MAX_REASON:,} characters of plain text")
+    return orders.Author(identity(), text)
+
+
+def _refit_order(since: str | None, until: str | None, overrides: list[str], now: float) -> Order:
+    if unknown := [name for name in overrides if name not in OVERRIDABLE]:
+        raise InputError(
+            f"--override takes quality or recall, not {unknown[0]!r}; a forced refit skips the other gates"
+        )
+    start, end = record_time(since, "--since", now), record_time(until, "--until", now)
+    if start is not None and end is not None and start >= end:
+        raise InputError(f"--since ({moment(start)}) is not before --until ({moment(end)})")
+    return Order("refit", since=start, until=end, overrides=tuple(sorted(set(overrides))))
+
+
+def _too_few_rows(store: Store, config: Config, order: Order) -> Result | None:
+    """Better said now than by a job that nobody waits for."""
+    from monitor.jobs.extent import TooFewRows, eligible, replay_of
+
+    with closing(replay_of(config)) as replay:
+        try:
+            eligible(replay, config, order, None)
+        except TooFewRows as error:
+            return Result(0, "refit", "refused", str(error), store.clock(), store.state().pin)
+    return None
+
+
+def _preview(store: Store, config: Config, order: Order, as_json: bool) -> None:
+    from monitor.jobs.targets.open import open_targets
+    from monitor.jobs.trial import Declined, try_refit
+
+    state = store.state()
+    with Progress() as progress:
+        trial = try_refit(config, store.model(store.pin(state), state), order, None, open_targets(config), progress)
+    show_preview(state.pin, trial.gates, trial.detail if isinstance(trial, Declined) else None, as_json)
+
+
+def _run(store: Store, config: Config, order: Order, submit: Transition, wait: bool, as_json: bool) -> None:
+    state = store.state()
+    inline = config.refit.runner == "inline"
+    if inline:
+        require_targets(config, state)
+    job = hand_in(store, order, submit)
+    if not wait:
+        taker = "a running `driftmon run`" if inline else "`driftmon worker`"
+        told = f"job {job.id} is requested, for {taker} to take; `driftmon status` shows how it goes"
+        say({"outcome": "requested", "version": state.pin, "job": job.id}, told, as_json)
+        return
+    # With nothing to fit or project, a job is a few ledger entries, and need not wait for a worker.
+    trivial = order.kind != "refit" and not (config.reproject or any(map(state.generations, state.versions)))
+    with Progress() as progress:
+        try:
+            result = attend(store, config, job, inline or trivial, progress.job)
+        except KeyboardInterrupt:
+            tell(f"job {job.id} stays requested: run this again to go on with it, or end it with `driftmon cancel`")
+            raise
+    show_result(result, as_json)

@@ -1,0 +1,114 @@
+"""`driftmon status` and `driftmon history`. Both only read the store."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Annotated
+
+import msgspec
+import typer
+
+from monitor.cli.jobview import activity, gate_lines, moment, plain, say
+from monitor.cli.options import Json, print_json, tell
+from monitor.config.root import Config
+from monitor.config.values import Duration
+from monitor.jobs.policy import obstacle
+from monitor.store import status as summary
+from monitor.store.records import Entry, State
+from monitor.store.store import Store
+
+Line = tuple[str, str]
+
+
+def status(config: Config, as_json: Json = False) -> None:
+    """Show the pin, the job in hand, the last outcome, any pause, and each target."""
+    store = Store(config.store)
+    found, state, now = summary.status(store), store.state(), store.clock()
+    lines = [
+        ("store", store.location),
+        *_pin(found, state, now),
+        *_jobs(found, now),
+        *_refits(found, state, config, now),
+        *_targets(found, config, now),
+    ]
+    say(found, "\n".join(f"{label:<11}{plain(text)}" for label, text in lines), as_json)
+
+
+def history(
+    config: Config,
+    last: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the newest N events.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Include claims and routine syncs.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List what happened to the store, oldest first: who, why, when, and each gate's figures."""
+    store = Store(config.store)
+    if store.ledger.head() is None:
+        tell(f"the store {store.location} has no history")
+    entries = (e for e in store.ledger.entries(newest_first=bool(last)) if everything or not e.event.routine)
+    for entry in reversed(list(islice(entries, last))) if last else entries:
+        if as_json:
+            print_json({"entry": entry.number, "time": entry.time, **msgspec.structs.asdict(entry.event)})
+        else:
+            print("\n".join(_story(entry)))
+
+
+def _story(entry: Entry) -> Iterator[str]:
+    event = entry.event
+    asked = event.job is None or event.event in ("requested", "cancelled")
+    text = "; ".join(filter(None, [event.detail, f"{event.actor}: {event.reason}" if asked else ""]))
+    job = f"job {event.job}" if event.job else ""
+    yield f"{moment(entry.time)}  {event.event:<12}{event.version or '':<5}{job:<10} {plain(text)}"
+    if event.event in ("fitted", "rejected"):
+        yield from (" " * 20 + line for line in gate_lines(event.gates))
+    for result in event.ended:
+        if result.job != event.job:
+            yield f"{'':<22}job {result.job} {result.outcome}: {plain(result.detail)}"
+
+
+def _ago(then: float, now: float) -> str:
+    return f"{Duration(max(round(now - then), 0))} ago"
+
+
+def _pin(found: summary.Status, state: State, now: float) -> Iterator[Line]:
+    if found.version is None or found.pinned_at is None:
+        yield "pinned", "nothing yet; make a model with `driftmon fit`"
+        return
+    back = f"; `driftmon rollback` returns to {state.lineage[-1].pin}" if state.lineage else ""
+    yield "pinned", f"{found.version} since {moment(found.pinned_at)} ({_ago(found.pinned_at, now)}){back}"
+    if found.anchor != found.version:
+        yield "anchor", f"{found.anchor}; nobody has accepted {found.version} yet, which `driftmon promote` does"
+    if found.candidate:
+        yield "candidate", f"{found.candidate}; `driftmon promote` pins it, `driftmon cancel` discards it"
+
+
+def _jobs(found: summary.Status, now: float) -> Iterator[Line]:
+    if job := found.job:
+        yield "job", f"{job.id}, {job.kind}, requested {_ago(job.requested_at, now)} by {job.actor}: {job.reason}"
+        share = "" if job.progress is None else f" ({job.progress:.0%})"
+        runner = f", on {job.runner}, last heard {_ago(job.heartbeat_at, now)}" if job.heartbeat_at else ""
+        yield "", f"{activity(job)}{share}{runner}"
+    else:
+        yield "job", "none"
+    if last := found.last_job:
+        yield "last job", f"{last.job}, {last.kind}, {last.outcome} {_ago(last.time, now)}: {last.detail}"
+
+
+def _refits(found: summary.Status, state: State, config: Config, now: float) -> Iterator[Line]:
+    if pause := found.pause:
+        yield "refits", f"paused until {moment(pause.until)} by {pause.actor}: {pause.reason}"
+    elif state.pin and not found.job:
+        mode = config.refit.mode_for(state.versions[state.pin].imported)
+        why_not = obstacle(state, config.refit, now)
+        yield "refits", f"none automatic now: {why_not}" if why_not else f"mode {mode}"
+
+
+def _targets(found: summary.Status, config: Config, now: float) -> Iterator[Line]:
+    for name, target in found.targets.items():
+        fresh = f"cannot be checked: {target.error}" if target.error else "behind" if target.behind else "up to date"
+        rejected = f", {target.rejected:,} could not be projected" if target.rejected else ""
+        yield "target", f"{name}: {target.rows:,} rows{rejected}; {fresh} ({_ago(target.checked_at, now)})"
+        if place := found.projections.get(name):
+            more = f" and {len(place) - 1:,} more" if isinstance(place, list) and len(place) > 1 else ""
+            yield "", f"{place[0] if isinstance(place, list) else place}{more}"
+    for configured in config.reproject:
+        if found.version and configured.name not in found.targets:
+            yield "target", f"{configured.name}: not built yet; `driftmon sync` builds it now"

@@ -1,0 +1,34 @@
+"""Times as people type them."""
+
+from datetime import UTC, datetime
+
+from monitor.config.values import Duration
+from monitor.errors import InputError
+
+_EARLIEST = 1e9  # a smaller bare number is more likely a mistake than a time before 2001
+_LATEST = 1e10
+
+
+def duration(text: str, option: str) -> float:
+    try:
+        if text.strip()[-1:].isalpha():  # a bare 2 could be seconds, hours or days
+            return float(Duration.parse(text))
+    except ValueError:
+        pass
+    raise InputError(f"{option} is {text!r}; expected {Duration.allowed}")
+
+
+def record_time(text: str | None, option: str, now: float) -> float | None:
+    """An ISO 8601 time, epoch seconds, or a duration before now."""
+    if text is None:
+        return None
+    try:
+        if text.replace(".", "", 1).isdigit() and _EARLIEST <= float(text) < _LATEST:
+            return float(text)
+        if text[4:5] == "-":
+            when = datetime.fromisoformat(text)
+            return when.replace(tzinfo=when.tzinfo or UTC).timestamp()
+        return now - duration(text, option)
+    except ValueError:
+        expected = "a time such as 2027-01-31T14:00Z, epoch seconds, or how long ago, such as 2h"
+        raise InputError(f"{option} is {text!r}; expected {expected}") from None

@@ -1,0 +1,81 @@
+"""Carries one claimed job to its outcome. A successor begins here too, and skips what the ledger says is done."""
+
+import contextlib
+import logging
+import threading
+from collections.abc import Sequence
+from functools import partial
+
+from monitor.config.root import Config
+from monitor.errors import DriftmonError, Unavailable
+from monitor.jobs import transitions
+from monitor.jobs.extent import TooFewRows
+from monitor.jobs.lease import Stopped, Tenure
+from monitor.jobs.reproject import Reprojector
+from monitor.jobs.targets.base import Target
+from monitor.jobs.targets.open import open_targets
+from monitor.store.records import Claim, Job
+from monitor.store.store import Store
+
+log = logging.getLogger(__name__)
+
+
+def execute(store: Store, config: Config, job: Job, claim: Claim, stop: threading.Event) -> None:
+    with Tenure(store, claim, stop, config.refit.retry_for) as tenure:
+        try:
+            _conclude(tenure, config, job)
+        except transitions.Lost as error:
+            log.warning("leaving job %d: %s", job.id, error)
+        except Stopped:
+            with contextlib.suppress(transitions.Lost, Unavailable):  # then the lease simply lapses
+                store.ledger.append(partial(transitions.release, epoch=claim.epoch))
+
+
+def _conclude(tenure: Tenure, config: Config, job: Job) -> None:
+    give_up = partial(transitions.give_up, epoch=tenure.epoch)
+    try:
+        _carry_out(tenure, config, job)
+    except (transitions.Lost, Stopped):
+        raise
+    except DriftmonError as error:
+        tenure.commit(
+            partial(give_up, outcome="refused" if isinstance(error, TooFewRows) else "failed", detail=str(error))
+        )
+    except Exception as error:
+        # Only the type is recorded, since an unforeseen message may hold a row or a secret.
+        detail = f"its runner met an unexpected {type(error).__name__}; see that runner's log"
+        tenure.commit(partial(give_up, outcome="failed", detail=detail))
+        raise
+
+
+def _carry_out(tenure: Tenure, config: Config, job: Job) -> None:
+    targets = open_targets(config)
+    reprojector = Reprojector(tenure, job.id, targets)
+    if job.order.kind == "sync" and job.parent:
+        horizon = tenure.store.clock() - config.refit.grace
+        reprojector.upkeep(job.parent, job.order.targets, horizon)
+        tenure.commit(partial(transitions.synced, epoch=tenure.epoch, horizon=horizon))
+    elif version := job.candidate or _refit(tenure, config, job, targets):
+        reprojector.build(version)
+        imported = tenure.patiently(tenure.state).versions[version].imported
+        approved = not job.automatic or config.refit.mode_for(imported) == "auto"
+        names = tuple(target.name for target in targets)
+        tenure.commit(partial(transitions.finish, epoch=tenure.epoch, targets=names, approved=approved))
+
+
+def _refit(tenure: Tenure, config: Config, job: Job, targets: Sequence[Target]) -> str | None:
+    """Returns the stored candidate, or ends the job."""
+    from monitor.jobs.trial import Declined, try_refit  # the solvers are slow to import, and a sync needs none
+
+    store, state = tenure.store, tenure.patiently(tenure.state)
+    parent = tenure.patiently(partial(store.model, store.pin(state), state))
+    trial = tenure.patiently(partial(try_refit, config, parent, job.order, state.setback, targets, tenure))
+    if isinstance(trial, Declined):
+        give_up = partial(transitions.give_up, epoch=tenure.epoch, outcome=trial.outcome, detail=trial.detail)
+        tenure.commit(partial(give_up, gates=trial.gates, setback=trial.setback(store.clock())))
+        return None
+    tenure.step("storing the candidate")
+    version = tenure.patiently(partial(store.add_version, trial.candidate))
+    record = tenure.patiently(partial(store.describe, version, state))
+    tenure.commit(partial(transitions.stage, epoch=tenure.epoch, version=version, record=record, gates=trial.gates))
+    return version

@@ -1,0 +1,117 @@
+"""Reading a refit's rows back, and dividing them between the fit and the gates."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.config.root import Config
+from monitor.jobs.extent import Extent, TooFewRows, eligible, replay_of, size
+from monitor.model.features import Rows
+from monitor.model.model import Model
+from monitor.model.scoring import score
+from monitor.model.watch import judge
+from monitor.rows.decode.open import open_decoder
+from monitor.rows.sample import newest, sample
+from monitor.rows.source import Messages, Replay
+from monitor.store.records import Order, Setback
+
+# Wide rows are sampled more thinly, but never below `min_rows`.
+MAX_VALUES = 2**25
+_SCORED_AT_ONCE = 8192
+
+
+@dataclass(frozen=True)
+class Gathered:
+    rows: Rows  # in time order, from the change onwards
+    held: int  # how many of them, the newest, are kept out of the fit and its baseline
+    ranges: Extent  # that hold the others
+    ends: dict[int, int]  # of all that was read
+
+    @property
+    def training(self) -> Rows:
+        return self.rows[: -self.held]
+
+    @property
+    def held_out(self) -> Rows:
+        return self.rows[-self.held :]
+
+
+def gather(
+    config: Config, parent: Model, order: Order, setback: Setback | None, progress: Callable[[int, int], None]
+) -> Gathered:
+    """A request on drift, or one with a start time, samples its whole range. Any other takes the newest rows."""
+    least = config.refit.min_rows
+    limit = min(config.refit.max_rows, max(least, MAX_VALUES // parent.features.width))
+    bounded = order.since is not None or bool(order.offsets)
+    with closing(replay_of(config)) as replay:
+        extent = eligible(replay, config, order, setback)
+        extent = extent if bounded else newest(replay, extent, limit)
+        total = min(size(extent), limit)
+        rows, origins = _decode(config, parent, _read(replay, extent, limit), lambda done: progress(done, total))
+    # Offsets that hold no row, such as transaction markers, are excused once there is no room to read more.
+    if len(rows) < (least if total < limit else least // 4):
+        raise TooFewRows(len(rows), order, config)
+    if not bounded:
+        start = _change(parent, rows, min(least, len(rows)), config)
+    else:
+        start = 0 if order.trigger == "person" else _change(parent, rows, len(rows) // 2, config)
+    count = len(rows) - start
+    held = max(min(max(config.window.rows, count // 10), count // 5), 1)
+    ends = {partition: span.stop for partition, span in extent.items()}
+    return Gathered(rows[start:], held, _ranges(origins[start:-held]), ends)
+
+
+def _read(replay: Replay, extent: Extent, limit: int) -> Iterator[Messages]:
+    """The gates judge the very newest rows, so the last fifth of a sample is read whole."""
+    if size(extent) > limit:
+        tail = newest(replay, extent, limit // 5)
+        older = {p: span[: len(span) - len(tail.get(p, ()))] for p, span in extent.items()}
+        yield from sample(replay, older, limit - size(tail))
+        extent = tail
+    yield from sample(replay, extent, limit)
+
+
+def _decode(
+    config: Config, parent: Model, batches: Iterator[Messages], progress: Callable[[int], None]
+) -> tuple[Rows, NDArray[np.int64]]:
+    """The rows, and the (n, 2) partition and offset of each."""
+    decoder = open_decoder(config.source, parent.features)
+    parts, origins, done = [decoder.decode([])], [np.empty((0, 2), np.int64)], 0
+    for messages in batches:
+        rows, origin = decoder.decode(messages.values), np.column_stack([messages.partitions, messages.offsets])
+        if others := [i for i, problem in rows.problems.items() if problem.reason == "not_a_row"]:
+            kept = np.delete(np.arange(len(rows)), others)
+            rows, origin = rows.take(kept), origin[kept]
+        parts.append(rows)
+        origins.append(origin)
+        done += len(messages)
+        progress(done)
+    return Rows.concat(parts), np.concatenate(origins)
+
+
+def _change(parent: Model, rows: Rows, keep: int, config: Config) -> int:
+    """Where the rows turn from the parent's normal to the level of the newest ones, leaving at least `keep`.
+
+    A streak begins with a window, and the change came somewhere inside it. Rows from before would bend the candidate's
+    axes and widen its limits. The estimate is the lowest point of the cumulative sum about the midway level.
+    """
+    spare, probe = len(rows) - keep, max(keep // 2, 1)
+    if spare <= 0:
+        return 0
+    verdict = judge(parent, rows[-probe:], config.window, config.detect)
+    signal = next((name for name in ("error", "t2") if name in verdict.exceeded), None)
+    if signal is None:  # no score for each row shows this change, so a whole window is left out
+        return min(config.window.rows, spare // 2) if verdict.exceeded else 0
+    blocks = range(0, len(rows), _SCORED_AT_ONCE)
+    values = np.concatenate([getattr(score(parent, rows[at : at + _SCORED_AT_ONCE]), signal) for at in blocks])
+    values = np.minimum(values, np.nanquantile(values[-probe:], 0.99))
+    midway = (verdict.readings[signal].baseline + np.nanmean(values[-probe:])) / 2
+    return int(np.argmin(np.nancumsum(np.concatenate([[0], values[:spare] - midway]))))
+
+
+def _ranges(origins: NDArray[np.int64]) -> Extent:
+    offsets = {int(partition): origins[origins[:, 0] == partition, 1] for partition in np.unique(origins[:, 0])}
+    return {partition: range(int(found.min()), int(found.max()) + 1) for partition, found in offsets.items()}

@@ -1,0 +1,61 @@
+"""What a watcher asks of the store. Any number of replicas may call these again and again."""
+
+from typing import Literal
+
+from monitor.config.root import Config
+from monitor.jobs import transitions
+from monitor.jobs.lease import identity, vacant
+from monitor.jobs.policy import DAY, Onset, futile, obstacle
+from monitor.jobs.survey import survey_due
+from monitor.store.ledger import Change, Slot
+from monitor.store.records import Order, State
+from monitor.store.store import Store
+
+__all__ = ["Onset", "request_refit", "request_scheduled", "work_due"]
+
+
+def request_refit(
+    store: Store, config: Config, parent: str, state: Literal["drifted", "shifted"], onset: Onset, level: float
+) -> str:
+    """Ask for a refit of `parent`, whose windows have error `level`. Says what was done, or why not."""
+
+    def refusal(found: State, now: float) -> str | None:
+        if state not in config.refit.triggers:
+            return f"refit.triggers does not list {state}"
+        if found.pin != parent:
+            return f"{parent} is no longer pinned"
+        return obstacle(found, config.refit, now) or futile(found.setback, onset, level, now)
+
+    def request(found: State, slot: Slot) -> Change | None:
+        nonlocal why_not
+        if why_not := refusal(found, slot.now):
+            return None
+        order = Order("refit", state, since=onset.time, offsets=onset.offsets, level=float(level))
+        return transitions.request(found, slot, order, identity(), f"{parent} has {state}, with error {level:.4g}")
+
+    why_not = refusal(store.state(), store.clock())
+    entry = None if why_not else store.ledger.append(request)
+    return f"requested a refit as job {entry.number}" if entry else f"no refit requested: {why_not}"
+
+
+def request_scheduled(store: Store, config: Config, due: float) -> str:
+    """Ask for the refit that the schedule names for the time `due`. Says what was done, or why not."""
+    why_not: str | None = None
+
+    def request(found: State, slot: Slot) -> Change | None:
+        nonlocal why_not
+        answered = due <= found.scheduled < due + DAY
+        if why_not := "it has been requested already" if answered else obstacle(found, config.refit, slot.now):
+            return None
+        return transitions.schedule(found, slot, due, identity(), f"refit.schedule is {config.refit.schedule}")
+
+    entry = store.ledger.append(request)
+    return f"requested the scheduled refit as job {entry.number}" if entry else f"no scheduled refit: {why_not}"
+
+
+def work_due(store: Store, config: Config) -> bool:
+    """Whether a runner that started now would find anything to do."""
+    state = store.state()
+    if state.job:
+        return vacant(store, state.job)
+    return state.waiting is not None or survey_due(store, config, state)

@@ -1,0 +1,106 @@
+"""A refit up to its verdict: read, fit, and pass the gates. It writes nothing, so it is also the dry run."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from msgspec.structs import replace
+
+from monitor.config.root import Config
+from monitor.drift.verdict import Verdict
+from monitor.jobs import gates
+from monitor.jobs.gather import Gathered, gather
+from monitor.jobs.policy import MOVED
+from monitor.jobs.targets.base import Target
+from monitor.model.features import Matrix
+from monitor.model.model import Model
+from monitor.model.refit import refit
+from monitor.model.watch import judge
+from monitor.pca.arrays import sample
+from monitor.store.records import Gate, Order, Outcome, Setback
+
+
+class Observer(Protocol):
+    """Either call may raise to end the trial."""
+
+    def step(self, text: str) -> None: ...
+
+    def progress(self, done: int, total: int) -> None: ...
+
+
+@dataclass(frozen=True)
+class Declined:
+    gates: tuple[Gate, ...]
+    outcome: Outcome
+    detail: str
+    setback: Callable[[float], Setback | None]  # given the time
+
+
+@dataclass(frozen=True)
+class Passed:
+    gates: tuple[Gate, ...]
+    candidate: Model
+
+
+def try_refit(
+    config: Config, parent: Model, order: Order, setback: Setback | None, targets: Sequence[Target], observer: Observer
+) -> Passed | Declined:
+    observer.step("reading rows back")
+    read = gather(config, parent, order, setback, observer.progress)
+    newest = judge(parent, read.held_out, config.window, config.detect)
+    lasting = _weigh(gates.persistent(parent, read.held_out, newest, order.trigger, config), order)
+    if lasting.result == "failed" and newest.finding != "broken":
+        return Declined((lasting,), "dismissed", lasting.detail, lambda now: None)
+    found = (lasting, _weigh(gates.quality(parent, read.rows, newest, config), order))
+    if found[-1].result == "failed":
+        return _rejected(found, read, newest, order)
+
+    live = read.training
+    stored = _sample(targets, parent, len(live), observer)
+    observer.step(f"fitting on {len(live):,} live rows")
+    candidate = refit(parent, live, _mix(list(stored.values()), len(live)), ranges=read.ranges)
+    observer.step("checking the candidate")
+    after = (
+        _weigh(gates.better(candidate, parent, read.held_out, order.trigger, config), order),
+        _weigh(gates.recall(candidate, parent, stored, read.held_out, config), order),
+    )
+    if any(gate.result == "failed" for gate in after):
+        return _rejected(found + after, read, newest, order)
+    return Passed(found + after, candidate)
+
+
+def _weigh(gate: Gate, order: Order) -> Gate:
+    """Apply what a person or the schedule may skip or override."""
+    skipped = {"person": ("persistent", "better"), "schedule": ("persistent",)}.get(order.trigger, ())
+    if gate.name in skipped:
+        would = "would pass" if gate.result == "passed" else "would fail"
+        return replace(gate, result="skipped", detail=f"{would}: {gate.detail}")
+    return replace(gate, result="overridden") if gate.result == "failed" and gate.name in order.overrides else gate
+
+
+def _rejected(found: tuple[Gate, ...], read: Gathered, newest: Verdict, order: Order) -> Declined:
+    gate = next(gate for gate in found if gate.result == "failed" and gate.name != "persistent")
+    advice = f"; `--override {gate.name}` refits all the same" if order.trigger == "person" else ""
+    level = margin = None
+    if gate.figures.get("ratio", 0) > gate.figures.get("max_ratio", 0):
+        error = newest.readings["error"]
+        level, margin = error.value, max(MOVED, error.limit / error.baseline if error.baseline else 0)
+    detail = f"the {gate.name} gate failed: {gate.detail}{advice}"
+    return Declined(found, "rejected", detail, lambda now: Setback(now, 0, level, margin, read.ends))
+
+
+def _sample(targets: Sequence[Target], parent: Model, live: int, observer: Observer) -> dict[str, Matrix]:
+    found = {}
+    for target in targets:
+        observer.step(f"sampling {target.name}")
+        count = max(live // len(targets), gates.RECALL_CORPUS + gates.RECALL_QUERIES)
+        vectors = target.sample(parent.features, count)
+        if vectors is not None and len(vectors):
+            found[target.name] = vectors
+    return found
+
+
+def _mix(samples: Sequence[Matrix], live: int) -> Matrix | None:
+    """As many stored rows as live ones, so that the new axes serve both what is indexed and what is asked."""
+    return np.concatenate([sample(vectors, live // len(samples)) for vectors in samples]) if samples else None

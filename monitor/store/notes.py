@@ -1,0 +1,64 @@
+"""Small objects that change too often for the ledger. Safety never rests on them, so a damaged one is just absent."""
+
+from typing import TypeVar
+
+from monitor.errors import Corrupt
+from monitor.rows.objects import Objects
+from monitor.store.records import Record
+from monitor.store.sealed import seal, unseal
+
+T = TypeVar("T")
+
+_SURVEY = "notes/survey.json"
+_BEATS = "notes/heartbeats/"
+
+
+class Heartbeat(Record, frozen=True):
+    time: float
+    count: int  # shows life whatever the clocks say
+    step: str
+    progress: float | None
+
+
+class Check(Record, frozen=True):
+    behind: bool
+    error: str | None = None
+
+
+class Survey(Record, frozen=True):
+    """The last look at whether the targets have changed."""
+
+    time: float
+    pinned_at: float | None  # of the pin that was looked at
+    targets: dict[str, Check]
+
+
+def _beat_key(epoch: int) -> str:
+    # One for each claim, so that a runner that wakes late cannot overwrite its successor's.
+    return f"{_BEATS}{epoch:010}.json"
+
+
+class Notes:
+    def __init__(self, objects: Objects) -> None:
+        self._objects = objects
+
+    def heartbeat(self, epoch: int) -> Heartbeat | None:
+        return self._read(_beat_key(epoch), Heartbeat)
+
+    def beat(self, epoch: int, heartbeat: Heartbeat) -> None:
+        self._objects.put(_beat_key(epoch), seal(heartbeat))
+
+    def forget_heartbeats(self, before: int) -> None:
+        self._objects.delete([item.key for item in self._objects.list(_BEATS) if item.key < _beat_key(before)])
+
+    def survey(self) -> Survey | None:
+        return self._read(_SURVEY, Survey)
+
+    def record(self, survey: Survey) -> None:
+        self._objects.put(_SURVEY, seal(survey))
+
+    def _read(self, key: str, kind: type[T]) -> T | None:
+        try:
+            return unseal(self._objects.get(key), kind, key)
+        except (FileNotFoundError, Corrupt):
+            return None

@@ -1,0 +1,132 @@
+"""The folder or bucket that all replicas share. Nothing here imports numpy until a model is read."""
+
+import dataclasses
+import re
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+from monitor.errors import Corrupt, InputError, Unavailable
+from monitor.rows.objects import open_objects
+from monitor.store.generations import Generations
+from monitor.store.ledger import MAX_RACES, Ledger
+from monitor.store.notes import Notes
+from monitor.store.records import Entry, Result, State, Version
+from monitor.store.sealed import digest
+
+if TYPE_CHECKING:
+    from monitor.model.model import Model
+
+Projections = dict[str, list[str] | str | None]
+
+_MODEL = re.compile(r"models/v([1-9]\d{0,8})\.model")
+_RACERS = 4
+
+
+def _model_key(version: str) -> str:
+    key = f"models/{version}.model"
+    if not _MODEL.fullmatch(key):
+        raise InputError(f"{version!r} is not a version; expected one such as v3")
+    return key
+
+
+class Store:
+    """Safe to share between threads. Reading never creates a store."""
+
+    def __init__(self, location: str, clock: Callable[[], float] = time.time) -> None:
+        self.location = location
+        self.clock = clock
+        self._objects = open_objects(location)
+        self.ledger = Ledger(self._objects, clock)
+        self.generations = Generations(self._objects)
+        self.notes = Notes(self._objects)
+        self._projections: tuple[object, Projections] = (None, {})
+
+    def state(self) -> State:
+        head = self.ledger.head()
+        return head.state if head else State()
+
+    def history(self) -> Iterator[Entry]:
+        return self.ledger.entries()
+
+    def result(self, job: int, since: int) -> Result | None:
+        """How a job ended, if it has in the entries from number `since` on."""
+        ended = (result for entry in self.ledger.entries(since) for result in entry.event.ended)
+        return next((result for result in ended if result.job == job), None)
+
+    def model(self, version: str, state: State | None = None) -> "Model":
+        """The model, with the projections that `state` (by default the newest) names for it."""
+        from monitor.model.artefact import loads
+
+        state = state or self.state()
+        data = self._artefact(version, state)
+        try:
+            model = loads(data)
+            if version in state.versions and digest(data) != state.versions[version].sha256:
+                raise Corrupt("it is not the model that the ledger recorded")
+        except Corrupt as error:
+            raise Corrupt(f"{self._objects.url(_model_key(version))}: {error}") from None
+        return dataclasses.replace(model, version=version, projections=self.projections(version, state))
+
+    def projections(self, version: str | None, state: State) -> Projections:
+        refs = state.generations(version)
+        cached_refs, found = self._projections
+        if cached_refs != refs:
+            found = {name: self.generations.get(ref).location for name, ref in refs.items()}
+            self._projections = refs, found
+        return {name: list(place) if isinstance(place, list) else place for name, place in found.items()}
+
+    def add_version(self, model: "Model") -> str:
+        """Store a model under the next number. Models are never deleted, so no number is used twice."""
+        from monitor.model.artefact import dumps
+
+        data = dumps(model)
+        first = max(self._numbers(), default=0) + 1
+        for number in range(first, first + MAX_RACES):
+            key = _model_key(f"v{number}")
+            if self._objects.create(key, data) or self._objects.get(key) == data:
+                return f"v{number}"
+        raise Unavailable(f"other writers were first to {MAX_RACES} version numbers in a row")
+
+    def describe(self, version: str, state: State) -> Version:
+        """The state's record of a version, or a new one if it has none."""
+        if version in state.versions:
+            return state.versions[version]
+        provenance = self.model(version, state).provenance
+        while provenance.parent and provenance.parent not in state.versions:
+            provenance = self.model(provenance.parent, state).provenance
+        imported = state.versions[provenance.parent].imported if provenance.parent else provenance.origin == "import"
+        return Version(digest(self._artefact(version, state)), imported)
+
+    def verify(self) -> None:
+        """Refuse a store without create-if-absent. The writers race, since some servers pass one at a time."""
+        key = f"notes/probes/{secrets.token_hex(8)}"
+        with ThreadPoolExecutor(_RACERS) as pool:
+            winners = sum(pool.map(lambda racer: self._objects.create(key, b"%d" % racer), range(_RACERS)))
+        self._objects.delete([key])
+        if winners > 1:
+            raise InputError(
+                f"the store {self.location} let {winners} writers create the same object. Replicas coordinate through "
+                "create-if-absent (on S3, If-None-Match), so use a server that supports it"
+            )
+
+    def _numbers(self) -> list[int]:
+        return [int(match[1]) for item in self._objects.list("models/") if (match := _MODEL.fullmatch(item.key))]
+
+    def _artefact(self, version: str, state: State) -> bytes:
+        key = _model_key(version)
+        try:
+            return self._objects.get(key)
+        except FileNotFoundError:
+            if version in state.versions:
+                raise Corrupt(f"{self._objects.url(key)} is missing, though the ledger names it") from None
+            newest = f"its newest is v{max(numbers)}" if (numbers := self._numbers()) else "it has none"
+            raise InputError(f"the store {self.location} has no version {version}; {newest}") from None
+
+    def pin(self, state: State) -> str:
+        """The pinned version, for what cannot go on without one."""
+        if state.pin is None:
+            raise InputError(f"the store {self.location} has no pinned model; make one with `driftmon fit`")
+        return state.pin
