@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.model.category import category
 from monitor.model.features import MAX_MAGNITUDE, Features, Matrix, Problem, Reason, Rows, Table
+from monitor.pca.arrays import blocks
 
 
 def length(table: Table) -> int:
@@ -16,8 +18,7 @@ def as_texts(column: NDArray[Any]) -> NDArray[np.object_]:
     if column.dtype == object:
         return column
     distinct, index = np.unique(column, return_inverse=True)
-    texts = [None if x != x else f"{x:.15g}" if column.dtype.kind == "f" else str(x) for x in distinct]
-    return np.array(texts, dtype=object)[index]
+    return np.array([category(cell) for cell in distinct], dtype=object)[index]
 
 
 def as_numbers(column: NDArray[Any]) -> tuple[Matrix, list[int]]:
@@ -48,8 +49,11 @@ def to_matrix(table: Table, features: Features) -> tuple[Matrix, dict[int, Probl
         parts.append(numbers.reshape(count, width))
     if len(parts) == 1:
         return parts[0], problems
-    # Stacking whole columns and transposing once is several times quicker than writing each with a stride.
-    return np.ascontiguousarray(np.concatenate([part.T for part in parts]).T), problems
+    values = np.empty((count, features.width), dtype=np.result_type(*{part.dtype for part in parts}))
+    # Stacking columns and transposing them in the cache is several times quicker than writing each with a stride.
+    for block in blocks(*values.shape):
+        values[block] = np.concatenate([part[block].T for part in parts]).T
+    return values, problems
 
 
 def to_rows(table: Table, features: Features) -> Rows:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from decimal import Decimal
+from functools import cache
 from numbers import Real
 from typing import Any, Protocol
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from monitor.errors import InputError
+from monitor.model.category import category
 from monitor.model.columns import to_matrix
 from monitor.model.features import Features, Matrix, Table
 
@@ -126,12 +128,9 @@ def _objects(name: str, cells: list[Any]) -> NDArray[Any]:
             return as_array([gap if cell is None else cell for cell in cells])
         except InputError as error:
             raise InputError(f"the vectors of column {name!r} must have one length, and hold only numbers") from error
-    return np.array([_text(cell) for cell in cells], dtype=object)
+    spell = cache(category)
+    return np.array([spell(cell) if isinstance(cell, str | bool) else category(cell) for cell in cells], dtype=object)
 
 
 def _is_missing(cell: Any) -> bool:
     return cell != cell if isinstance(cell, float) else type(cell).__name__ in ("NAType", "NaTType")
-
-
-def _text(cell: Any) -> str | None:
-    return None if cell is None else str(cell).lower() if isinstance(cell, bool | np.bool_) else str(cell)

@@ -78,10 +78,6 @@ class Model:
     def _projection(self) -> Projection:
         return Projection(self.pca, self.gain)
 
-    def project(self, scores: Matrix) -> Matrix:
-        """The projections of rows whose scores are already known."""
-        return scores * self.gain.astype(scores.dtype)
-
     def transform(self, rows: Data) -> Matrix:
         """(n, k) projections: float32 for float32 rows, and otherwise float64."""
         values = as_matrix(rows, self.features)

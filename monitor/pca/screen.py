@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.pca.arrays import Array, Mask, blocks, sample, squared_lengths
+from monitor.pca.arrays import Array, Mask, blocks, squared_lengths
 
-SAMPLE_ROWS = 4096
 # In multiples of the reach, the distance from the median within which all but a handful of the rows lie.
 _WILD_CELL = 5
 _WILD_ROW = 4
@@ -39,9 +38,13 @@ class Screen:
         return wild
 
 
-def screen(values: Array) -> Screen:
-    """Learns from a sample. Under twenty rows there is no telling a wild one, and none is."""
-    rows = sample(values, SAMPLE_ROWS)
+def sample_size(width: int) -> int:
+    """Enough rows to place the 99th percentile, and fewer where sorting them all would slow a fit."""
+    return min(max((1 << 18) // width, 1024), 4096)
+
+
+def screen(rows: Array) -> Screen:
+    """Learns from a sample of the rows. Under twenty rows there is no telling a wild one, and none is."""
     columns = np.array(rows.T, order="C")
     columns.sort()  # NaN goes last
     counts = len(rows) - np.isnan(columns).sum(axis=1)

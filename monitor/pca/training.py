@@ -14,7 +14,7 @@ from monitor.pca.arrays import Array, Mask, sample, squared_lengths
 from monitor.pca.kernel import KernelMap, PreImage, default_gamma
 from monitor.pca.moments import Moments
 from monitor.pca.pca import Pca
-from monitor.pca.screen import SAMPLE_ROWS, screen
+from monitor.pca.screen import sample_size, screen
 
 KERNEL_ROWS = 20_000
 
@@ -35,8 +35,8 @@ class Training:
     ) -> None:
         self.recipe = recipe
         self.standardised = named if recipe.scale == "auto" else np.full(len(named), recipe.scale == "standard")
-        size = sum(map(len, parts))
-        self.glimpse = np.concatenate([sample(part, -(-SAMPLE_ROWS * len(part) // size)) for part in parts])
+        size, wanted = sum(map(len, parts)), sample_size(len(named))
+        self.glimpse = np.concatenate([sample(part, -(-wanted * len(part) // size)) for part in parts])
         self.solver = recipe.solver
         if self.solver == "auto":
             from_sums = stream is not None or recipe.kernel == "rbf"
@@ -123,7 +123,7 @@ class Training:
 
     @cached_property
     def _gamma(self) -> float:
-        return self.recipe.gamma or default_gamma(self._preparation(self.total).scaled(self.rows(limit=SAMPLE_ROWS)))
+        return self.recipe.gamma or default_gamma(self._preparation(self.total).scaled(self.rows(limit=4096)))
 
     def _fit(self, k: int, without: int | None, solver: Solver) -> Pca:
         sums = self.sums(without)

@@ -6,7 +6,10 @@ import scipy.sparse
 from numpy.testing import assert_allclose
 
 from monitor.errors import InputError
+from monitor.model.columns import to_rows
+from monitor.model.features import Features
 from monitor.model.fit import fit
+from monitor.model.inputs import as_table
 from tests.support.factors import factor_rows, named
 
 ROWS = factor_rows(300, 5)
@@ -46,6 +49,13 @@ def test_a_column_of_vectors():
     assert model.features.vectors == (("embedding", 5),)
     assert_allclose(model.transform(frame), fit(ROWS, components=2).transform(ROWS))
     assert_allclose(model.transform({"embedding": ROWS[0].tolist()}), model.transform(ROWS[0]))
+
+
+def test_categories_are_spelt_as_the_decoders_spell_them():
+    table = as_table({"mixed": [True, "True", " red", "03", 3.0, None], "zone": np.arange(6) % 2 * 3})
+    rows = to_rows({**table, "v": ROWS[:6]}, Features(vectors=(("v", 5),), categories=("mixed", "zone")))
+    assert rows.categories["mixed"].tolist() == ["true", "true", "red", "3", "3", None]
+    assert rows.categories["zone"].tolist() == ["0", "3"] * 3
 
 
 def test_the_callers_rows_are_not_changed():
