@@ -8,13 +8,15 @@ if TYPE_CHECKING:
     from monitor.model.fit import fit
     from monitor.model.imported import from_arrays, from_sklearn
     from monitor.model.model import Model
+    from monitor.pca.choice import ScoreTarget
     from monitor.store.reader import follow, load
 
-__all__ = ["DriftmonError", "Model", "fit", "follow", "from_arrays", "from_sklearn", "load"]
+__all__ = ["DriftmonError", "Model", "ScoreTarget", "fit", "follow", "from_arrays", "from_sklearn", "load"]
 
 _MODULES = {
     "DriftmonError": "errors",
     "Model": "model.model",
+    "ScoreTarget": "pca.choice",
     "fit": "model.fit",
     "follow": "store.reader",
     "from_arrays": "model.imported",

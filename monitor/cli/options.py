@@ -5,13 +5,19 @@ import inspect
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 import typer
 
 from monitor.config.load import ConfigFile
+from monitor.config.root import Config
+from monitor.errors import InputError
 
+if TYPE_CHECKING:
+    from monitor.model.model import Model
+
+Version = Annotated[str | None, typer.Option("--version", metavar="VERSION", help="Default: the pinned one.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -44,6 +50,22 @@ def with_config(command: Callable[..., None]) -> Callable[..., None]:
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapper
+
+
+def chosen_model(config: Config, version: str | None) -> "Model":
+    from monitor.store.store import Store
+
+    store = Store(config.store)
+    return store.model(version or config.hold_version or store.pin(store.state()))
+
+
+def write_page(path: Path, page: str) -> None:
+    if path.suffix.lower() not in (".html", ".htm") and path.is_file():
+        raise InputError(f"{path} exists and is not an HTML file, so it is left as it is")
+    try:
+        path.write_text(page, "utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
 def print_json(value: object) -> None:

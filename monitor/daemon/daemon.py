@@ -20,6 +20,7 @@ from monitor.daemon.follower import Follower
 from monitor.daemon.http import Reply, Server
 from monitor.daemon.ingest import Ingest
 from monitor.daemon.judge import Clocks
+from monitor.daemon.page import status_page
 from monitor.daemon.schedule import Schedule
 from monitor.daemon.settings import Settings
 from monitor.daemon.status import WatcherStatus
@@ -49,6 +50,7 @@ class Daemon:
         self._stopping = False
         registry = metrics.registry(self.status)
         routes = {
+            "/": lambda: Reply(status_page(self.status(), time.time()).encode(), "text/html; charset=utf-8"),
             "/metrics": lambda: Reply(generate_latest(registry), CONTENT_TYPE_PLAIN_0_0_4),
             "/status": lambda: Reply(msgspec.json.encode(self.status()), "application/json"),
             "/healthz": self._health,

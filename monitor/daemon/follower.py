@@ -9,7 +9,7 @@ from monitor.config.root import Config
 from monitor.daemon.child import Child
 from monitor.daemon.ingest import Setup, Snapshot
 from monitor.daemon.logs import Throttle
-from monitor.errors import DriftmonError, Refused
+from monitor.errors import DriftmonError, InputError, Refused
 from monitor.jobs.requests import request_refit, request_scheduled, work_due
 from monitor.model.model import Model
 from monitor.rows.decode.open import open_decoder
@@ -27,14 +27,14 @@ class Follower:
         self.status: Status | None = None
         self.refit: str | None = None
         self.model_error: str | None = None
-        self.refusal: Refused | None = None
+        self.refusal: DriftmonError | None = None
         self._store = store
+        self._store_id = ""
         self._verified = False
         self._errors: dict[str, str | None] = {"follow": "not read yet", "request": None, "start": None}
         self._models: dict[str, Model] = {}
         self._may_retry_load = Throttle(10)
         self._may_remind = Throttle(60)
-        self._may_log_refit = Throttle(10)
 
     @property
     def store_error(self) -> str | None:
@@ -44,6 +44,9 @@ class Follower:
         with self._guard("follow"):
             self._verify()
             self.status = status(self._store)
+            # A store that was removed and made again begins at v1 again.
+            if (store_id := self._store.state().store_id) != self._store_id:
+                self._store_id, self._models = store_id, {}
             if version := config.hold_version or self.status.version:
                 self._load(config, version, None if config.hold_version else self.status.anchor)
             elif self._may_remind():
@@ -58,16 +61,16 @@ class Follower:
         with self._guard("request"):
             if now.state in ("drifted", "shifted") and now.version and now.window and snapshot.onset:
                 error = now.window.readings.get("error")
-                if error and now.window.finding != "broken":
+                if error:
                     answer = request_refit(self._store, config, now.version, now.state, snapshot.onset, error.value)
-            if answer and answer != self.refit and self._may_log_refit():
-                log.info("refit: %s", answer)
+            if answer and answer != self.refit:
+                log.info("%s", answer)
             self.refit = answer
 
     def request_scheduled(self, config: Config) -> None:
         with self._guard("request"):
             # To the minute, so that all replicas name the same run.
-            request_scheduled(self._store, config, time.time() // 60 * 60)
+            log.info("%s", request_scheduled(self._store, config, time.time() // 60 * 60))
 
     def start_jobs(self, config: Config, child: Child) -> None:
         with self._guard("start"):
@@ -78,7 +81,7 @@ class Follower:
         if not self._verified:
             try:
                 self._store.verify()
-            except Refused as refusal:
+            except (InputError, Refused) as refusal:
                 self.refusal = refusal
                 raise
             self._verified = True

@@ -108,7 +108,7 @@ class Judge:
             yield from fed.verdicts
 
     def _closed(self, verdict: Verdict) -> Verdict:
-        self._commit = self.progress.close_window(verdict.streak, self._clocks.wall())
+        self._commit = self.progress.close_window(verdict, self._clocks.wall())
         self._opened_at = self._clocks.monotonic()
         self._tally.windows += 1
         return verdict

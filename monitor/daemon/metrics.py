@@ -35,7 +35,9 @@ METRICS = {
     for name, declared in {
         "rows_total": _counter("Rows read, by outcome: scored, invalid or skipped.", "outcome"),
         "invalid_rows_total": _counter("Invalid rows, by reason.", "reason"),
-        "missing_values_total": _counter("Missing values in scored rows, for the first 50 columns with any.", "feature"),
+        "missing_values_total": _counter(
+            "Missing values in scored rows, for the first 50 columns with any.", "feature"
+        ),
         "reconstruction_error": Declared("histogram", "Reconstruction error of each scored row."),
         "last_row_timestamp_seconds": _gauge("When the last row was read."),
         "state": _gauge("1 for the state that this replica is in, 0 for the others.", "state"),
@@ -51,13 +53,19 @@ METRICS = {
         "feature_shift": _gauge("A blamed feature's change of mean, in training standard deviations.", "feature"),
         "feature_spread_ratio": _gauge("A blamed feature's standard deviation over that in training.", "feature"),
         "feature_missing_ratio": _gauge("The share of the last window that lacks a blamed feature.", "feature"),
-        "feature_fault": _gauge("1 for each fault in the last window, up to 20.", "feature", "fault"),
+        "feature_fault": _gauge(
+            "Up to 20 faults in the last window: the share that is invalid or missing, the value that a feature is "
+            "stuck at, or the factor of its scale.",
+            "feature",
+            "fault",
+        ),
         "model_info": _gauge("The version that this replica scores with. Absent until it has one.", "version"),
         "model_components": _gauge("Components that the model keeps."),
         "model_reload_success": _gauge("0 while the pinned version cannot be loaded."),
         "config_reload_success": _gauge("0 while the config file is rejected and the old settings are in force."),
         "pin_info": _gauge("The version that the store pins.", "version"),
         "pin_timestamp_seconds": _gauge("When the pin last moved."),
+        "candidate_info": _gauge("The version that is ready and waits for `driftmon promote`.", "version"),
         "anchor_info": _gauge("The last version that a person fitted, forced or accepted.", "version"),
         "anchor_error": _gauge("Mean error of a sample against the anchor. Absent while the anchor is in use."),
         "anchor_limit": _gauge("The anchor's limit for that sample."),
@@ -125,7 +133,7 @@ def _window_samples(status: WatcherStatus) -> Iterator[Sample]:
         yield "feature_shift", blame.shift, blame.feature
         yield "feature_spread_ratio", blame.spread, blame.feature
         yield "feature_missing_ratio", blame.missing, blame.feature
-    yield from (("feature_fault", 1, fault.feature or "", fault.kind) for fault in window.faults[:20])
+    yield from (("feature_fault", fault.value, fault.feature or "", fault.kind) for fault in window.faults[:20])
 
 
 def _store_samples(store: Status | None) -> Iterator[Sample]:
@@ -137,6 +145,8 @@ def _store_samples(store: Status | None) -> Iterator[Sample]:
         yield "pin_timestamp_seconds", store.pinned_at
     if store.anchor:
         yield "anchor_info", 1, store.anchor
+    if store.candidate:
+        yield "candidate_info", 1, store.candidate
     if job := store.job:
         yield "job_info", 1, job.kind, job.phase
         yield "job_requested_timestamp_seconds", job.requested_at

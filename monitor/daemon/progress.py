@@ -7,7 +7,7 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from monitor.drift.verdict import Streak
+from monitor.drift.verdict import Streak, Verdict
 from monitor.jobs.requests import Onset
 from monitor.rows.source import Messages
 
@@ -63,9 +63,10 @@ class Progress:
             # A median, so that one stamp from long ago cannot drag the onset back.
             self._window_time = float(np.median(times[known][:9]))
 
-    def close_window(self, streak: Streak, now: float) -> dict[int, tuple[int, str]]:
+    def close_window(self, verdict: Verdict, now: float) -> dict[int, tuple[int, str]]:
         """The open window was judged. Returns what to commit."""
-        if not _rising(streak):
+        streak = verdict.streak
+        if verdict.finding == "broken" or not _rising(streak):
             self.onset = None
         elif self.onset is None or _rising(streak) == "drifted" != _rising(self.streak):
             self.onset = Onset(self._window_time, self._window_start)
@@ -74,7 +75,9 @@ class Progress:
 
     def _note(self, partition: int, now: float) -> str:
         onset = self.onset or Onset(None, {})
-        return msgspec.json.encode(_Note(self.version, self.streak, now, onset.time, onset.offsets.get(partition))).decode()
+        return msgspec.json.encode(
+            _Note(self.version, self.streak, now, onset.time, onset.offsets.get(partition))
+        ).decode()
 
 
 def _rising(streak: Streak) -> str | None:

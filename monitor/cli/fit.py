@@ -1,0 +1,136 @@
+"""`driftmon fit` and `driftmon import`: the commands that add a model to the store."""
+
+import textwrap
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+import typer
+
+from monitor.cli.options import Json, print_json
+from monitor.cli.progress import reading
+from monitor.config.model import RULES, Kernel, ModelConfig, Scale, Solver
+from monitor.config.root import Config
+from monitor.errors import InputError
+
+if TYPE_CHECKING:
+    from monitor.model.model import Model
+
+Promote = Annotated[bool, typer.Option("--promote", help="Pin it, even if the store already has a pinned model.")]
+Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the history.")]
+Names = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out. Repeatable.")]
+
+
+def fit(
+    config: Config,
+    file: Annotated[
+        str | None, typer.Argument(help="Healthy rows in time order. Default: the source's newest.")
+    ] = None,
+    components: Annotated[str | None, typer.Option(metavar="K|SHARE|RULE", help=f"How many: {RULES}.")] = None,
+    scale: Annotated[Scale | None, typer.Option(help="auto standardises columns, and only centres vectors.")] = None,
+    solver: Annotated[Solver | None, typer.Option(help="auto chooses by the table's shape.")] = None,
+    kernel: Annotated[Kernel | None, typer.Option(help="rbf is for curved data.")] = None,
+    whiten: Annotated[bool | None, typer.Option(help="Give every projected column unit variance.")] = None,
+    exclude: Names = None,
+    promote: Promote = False,
+    reason: Reason = None,
+    as_json: Json = False,
+) -> None:
+    """Fit a model and its baseline, and project the stored vectors. A store's first model is pinned."""
+    from monitor.jobs.training import fit_source
+    from monitor.model.fit import fit_tables
+    from monitor.rows.tables.read import read_tables
+
+    options = {"components": components, "scale": scale, "solver": solver, "kernel": kernel, "whiten": whiten}
+    recipe = _recipe(config, exclude, **options)
+    if file is None:
+        model = fit_source(config, recipe)
+    else:
+        with reading(file) as progress:
+            model = fit_tables(
+                lambda: read_tables(file, progress, recipe, config.source.root), recipe, source=_shown(file)
+            )
+    _add(config, model, promote, reason, as_json)
+
+
+def import_(
+    config: Config,
+    arrays: Annotated[Path, typer.Argument(help="A .npz or .json file with `mean`, `components` and maybe `scale`.")],
+    reference: Annotated[str, typer.Argument(help="Healthy rows in time order, to measure the baseline on.")],
+    exclude: Names = None,
+    promote: Promote = False,
+    reason: Reason = None,
+    as_json: Json = False,
+) -> None:
+    """Bring a PCA that was fitted elsewhere. Its projections stay the same, so an existing index stays valid."""
+    from monitor.model.imported import from_arrays
+    from monitor.rows.arrays import read_arrays
+    from monitor.rows.tables.read import read_tables
+
+    recipe = _recipe(config, exclude)
+    given = read_arrays(arrays, required=("mean", "components"), optional=("scale",))
+    with reading(reference) as progress:
+        model = from_arrays(
+            given["mean"],
+            given["components"],
+            lambda: read_tables(reference, progress, recipe, config.source.root),
+            scale=given.get("scale"),
+            recipe=recipe,
+            source=f"{arrays.name}, calibrated on {_shown(reference)}",
+        )
+    _add(config, model, promote, reason, as_json)
+
+
+def _shown(file: str) -> str:
+    return file if "://" in file else Path(file).name
+
+
+def _recipe(config: Config, exclude: list[str] | None, **options: object) -> ModelConfig:
+    given = {key: value for key, value in options.items() if value is not None}
+    try:
+        return msgspec.structs.replace(config.model, exclude=(*config.model.exclude, *(exclude or ())), **given)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def _add(config: Config, model: "Model", promote: bool, reason: str | None, as_json: bool) -> None:
+    from monitor.jobs.adopt import add_model
+    from monitor.model.summary import summary
+    from monitor.store.store import Store
+
+    store, origin = Store(config.store), model.provenance
+    version = add_model(store, config, model, promote=promote, reason=reason or f"{origin.origin} from {origin.source}")
+    facts = summary(replace(model, version=version), config.window, config.detect)
+    facts["pinned"] = store.state().pin == version
+    if as_json:
+        print_json(facts)
+    else:
+        print(_describe(model, facts, config.window.rows))
+
+
+def _describe(model: "Model", facts: dict[str, Any], window_rows: int) -> str:
+    origin, version, blind = model.provenance, facts["version"], facts["blind_features"]
+    lines = {
+        "Rows": f"{origin.rows:,} from {origin.source}",
+        "Features": f"{model.features.width:,}; {origin.scaling}",
+        "Categories": ", ".join(model.features.categories),
+        "Components": f"{model.k:,}, with {model.explained_variance_ratio.sum():.1%} of the variance; {origin.choice}",
+        "Detects": f"a rise in error of {facts['smallest_rise']:.0%} or more, in windows of {window_rows:,} rows",
+        "Blind to": _blind(blind) if blind else "",
+    }
+    head = (
+        f"{version} is pinned." if facts["pinned"] else f"{version} is ready. Pin it with: driftmon promote {version}"
+    )
+    pairs = [*lines.items(), *(("Warning", warning) for warning in model.warnings)]
+    body = [
+        textwrap.fill(text, 110, initial_indent=f"  {key:<12}", subsequent_indent=" " * 14)
+        for key, text in pairs
+        if text
+    ]
+    return "\n".join([head, *body])
+
+
+def _blind(names: list[str]) -> str:
+    more = f" and {len(names) - 8:,} more" if len(names) > 8 else ""
+    return f"a 3 SD shift in {', '.join(names[:8])}{more}: `error` stays inside its limit, so only `shifted` can follow"

@@ -1,0 +1,61 @@
+"""The command line's entry point."""
+
+import os
+import sys
+
+import typer
+
+from monitor.cli import backtest, control, demo, fit, report, run, score, status, worker
+from monitor.cli.options import tell, with_config
+from monitor.daemon import logs
+from monitor.errors import DriftmonError
+
+_COMMANDS = (
+    demo.demo,
+    fit.fit,
+    fit.import_,
+    score.score,
+    backtest.backtest,
+    report.report,
+    run.run,
+    worker.worker,
+    status.status,
+    status.history,
+    control.refit,
+    control.rollback,
+    control.promote,
+    control.cancel,
+    control.pause,
+    control.resume,
+    control.sync,
+)
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,  # its tracebacks print local variables, secrets among them
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+for _command in _COMMANDS:
+    app.command(_command.__name__.rstrip("_"))(with_config(_command))
+
+
+@app.callback()
+def _before(context: typer.Context) -> None:
+    """Watches feature rows for drift against a pinned PCA model, then refits and re-projects stored vectors.
+
+    Exit status: 0 done, 1 failed or refused, 2 bad usage, config or input.
+    """
+    logs.configure(service=context.invoked_subcommand in ("run", "worker"))
+
+
+def main() -> None:
+    try:
+        app(prog_name="driftmon")
+    except DriftmonError as error:
+        tell(f"error: {error}")
+        sys.exit(error.exit_status)
+    except BrokenPipeError:
+        # The reader, such as `head`, has what it wanted. Python would complain again as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
