@@ -23,7 +23,8 @@ class Lease:
 class Target(Protocol):
     """Calls raise Unavailable for what may pass, and another DriftmonError for what will not."""
 
-    name: str
+    @property
+    def name(self) -> str: ...
 
     def check(self, features: Features | None, store_id: str | None) -> str:
         """Change nothing; describe the target in a line, or raise what a sync would."""

@@ -1,0 +1,127 @@
+"""PostgreSQL's binary COPY format, parsed and built a batch at a time.
+
+A row is a 2-byte count of fields, then for each field a 4-byte length (-1 for NULL) and its bytes, all big-endian. Our
+rows have three fields: values, an id and a digest. The last two, the tail, go from reading to writing untouched, so an
+id can be of any type.
+"""
+
+import struct
+from collections.abc import Generator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from psycopg import sql
+
+from monitor.jobs.targets.pgvector.database import Database, compose
+from monitor.model.features import MAX_MAGNITUDE, Problem, Reason, Rows
+
+Bytes = NDArray[np.uint8]
+Places = NDArray[np.intp]
+
+_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
+_TRAILER = b"\xff\xff"
+_BATCH_BYTES = 2 << 20
+
+
+def vector_layout(width: int) -> np.dtype[Any]:
+    """What `vector_send` gives."""
+    return np.dtype([("header", "V4"), ("cells", [("value", ">f4")], (width,))])
+
+
+def array_layout(width: int) -> np.dtype[Any]:
+    """What `array_send` gives for a flat float8[] without NULLs."""
+    return np.dtype([("header", "V20"), ("cells", [("length", "V4"), ("value", ">f8")], (width,))])
+
+
+@dataclass(frozen=True)
+class Copied:
+    """Rows as they were read."""
+
+    data: Bytes
+    starts: Places  # of the values
+    lengths: Places  # of the values
+    ends: Places  # of the rows
+
+    @property
+    def tails(self) -> Places:
+        return self.starts + np.maximum(self.lengths, 0)
+
+    @property
+    def no_id(self) -> NDArray[np.bool_]:
+        return _lengths_at(self.data, self.tails) < 0
+
+    def rows(self, layout: np.dtype[Any]) -> Rows:
+        fits = self.lengths == layout.itemsize
+        cells = _gather(self.data, self.starts[fits], layout)["cells"]["value"]
+        values = np.zeros((len(fits), cells.shape[1]), cells.dtype.newbyteorder("="))
+        values[slice(None) if fits.all() else fits] = cells
+        found: list[tuple[Any, Reason]] = [(~fits, "wrong_length"), (self.lengths < 0, "no_features")]
+        if not -MAX_MAGNITUDE <= values.min() <= values.max() <= MAX_MAGNITUDE:
+            found.append(((np.abs(values) > MAX_MAGNITUDE).any(axis=1), "out_of_range"))
+            found.append((np.isinf(values).any(axis=1), "not_finite"))
+        return Rows(values, problems={i: Problem(why) for mask, why in found for i in np.flatnonzero(mask).tolist()})
+
+    def with_vectors(self, chosen: NDArray[Any], vectors: NDArray[np.float32]) -> bytes:
+        """The chosen rows, with these vectors in place of their values."""
+        count, width = vectors.shape
+        heads = np.empty(count, [("prefix", "S10"), ("values", ">f4", (width,))])
+        heads["prefix"] = struct.pack(">hihh", 3, 4 + 4 * width, width, 0)
+        heads["values"] = vectors
+        return self._joined(chosen, heads.view(np.uint8).reshape(count, heads.itemsize))
+
+    def with_text(self, chosen: Places, text: str) -> bytes:
+        head = np.frombuffer(struct.pack(">hi", 3, len(text)) + text.encode("ascii"), np.uint8)
+        return self._joined(chosen, np.broadcast_to(head, (len(chosen), len(head))))
+
+    def _joined(self, chosen: NDArray[Any], heads: Bytes) -> bytes:
+        if not len(heads):
+            return b""
+        tails, size = self.tails[chosen], heads.shape[1]
+        lengths = self.ends[chosen] - tails
+        ends = np.cumsum(lengths + size)
+        joined = np.empty(ends[-1], np.uint8)
+        sliding_window_view(joined, size, writeable=True)[ends - lengths - size] = heads
+        joined[_ranges(ends - lengths, lengths)] = self.data[_ranges(tails, lengths)]
+        return joined.tobytes()
+
+
+def copy_out(database: Database, query: sql.Composable, layout: np.dtype[Any]) -> Generator[Copied, None, None]:
+    with database.connection.cursor().copy(compose("COPY ({query}) TO STDOUT (FORMAT binary)", query=query)) as copy:
+        # The server sends a message for each row. The header comes with the first, and the trailer after the last.
+        messages, skip = iter(copy), len(_HEADER)
+        while batch := list(islice(messages, min(_BATCH_BYTES // layout.itemsize, 10_000))):
+            batch[0], skip = batch[0][skip:], 0
+            if batch[-1] == _TRAILER:
+                batch.pop()
+            if batch:
+                sizes = np.fromiter(map(len, batch), np.intp, len(batch))
+                data, ends = np.frombuffer(b"".join(batch), np.uint8), np.cumsum(sizes)
+                yield Copied(data, ends - sizes + 6, _lengths_at(data, ends - sizes + 2), ends)
+
+
+def copy_in(database: Database, table: sql.Composable, rows: list[bytes]) -> None:
+    """`table` is followed by its three columns."""
+    if any(rows):
+        with database.connection.cursor().copy(compose("COPY {table} FROM STDIN (FORMAT binary)", table=table)) as copy:
+            for data in (_HEADER, *filter(None, rows), _TRAILER):
+                copy.write(data)
+
+
+def _gather(data: Bytes, starts: Places, layout: np.dtype[Any]) -> NDArray[Any]:
+    if not len(starts):
+        return np.empty(0, layout)
+    return sliding_window_view(data, layout.itemsize)[starts].view(layout)[:, 0]
+
+
+def _lengths_at(data: Bytes, starts: Places) -> Places:
+    return _gather(data, starts, np.dtype(">i4")).astype(np.intp)
+
+
+def _ranges(starts: Places, lengths: Places) -> Places:
+    """Each start's run of indices, end to end."""
+    shifts: Places = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    return shifts + np.arange(len(shifts))
