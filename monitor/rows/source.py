@@ -9,6 +9,11 @@ from numpy.typing import NDArray
 
 from monitor.model.features import Problem
 
+NO_END = 2**62  # an offset that no partition reaches
+COMMIT_SECONDS = 1.0
+# A record time further ahead of the clock than this is not believed. Kafka 4 refuses such records by default.
+FUTURE_SECONDS = 3600
+
 
 @dataclass(frozen=True)
 class Messages:
@@ -21,6 +26,30 @@ class Messages:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def __getitem__(self, part: slice) -> "Messages":
+        return Messages(self.values[part], self.partitions[part], self.offsets[part], self.times[part])
+
+    def within(self, span: range) -> "Messages":
+        """Of one partition's messages, those whose offsets are in `span`."""
+        return self[slice(*self.offsets.searchsorted([span.start, span.stop]))]
+
+    @staticmethod
+    def concat(parts: Sequence["Messages"]) -> "Messages":
+        if len(parts) <= 1:
+            return parts[0] if parts else NO_MESSAGES
+        values: list[bytes] = []
+        for part in parts:
+            values += part.values
+        return Messages(
+            values,
+            np.concatenate([part.partitions for part in parts]),
+            np.concatenate([part.offsets for part in parts]),
+            np.concatenate([part.times for part in parts]),
+        )
+
+
+NO_MESSAGES = Messages([], np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0))
 
 
 @dataclass(frozen=True)
@@ -38,7 +67,13 @@ class Source(Protocol):
     def poll(self, timeout: float) -> Polled: ...
 
     def commit(self, positions: Mapping[int, tuple[int, str]]) -> None:
-        """Record, for each partition, the next offset to read and a note. A commit lost to a rebalance is no error."""
+        """Record, for each partition, the next offset to read and a note. A commit lost to a rebalance is no error.
+
+        Commits are cheap: the newest is sent within a second or so, before a rebalance, and on `close`.
+        """
+
+    def rewind(self) -> None:
+        """Go back to the last commit, sent yet or not. This stays in the group, sets no `assigned` and cannot fail."""
 
     def reject(self, messages: Messages, problems: Mapping[int, Problem]) -> None:
         """Copy invalid messages to the dead-letter topic, if there is one, before any later commit."""
@@ -53,7 +88,7 @@ class Replay(Protocol):
     """Reads all partitions by offset, outside any group. Each call raises Unavailable in an outage."""
 
     def extent(self, since: float | None = None, until: float | None = None) -> dict[int, range]:
-        """Each partition's retained offsets, between two record times where given."""
+        """Each partition's retained offsets, between two record times where given. A file has no times to go by."""
 
     def read(self, partition: int, spans: Sequence[range]) -> Iterator[Messages]:
         """The messages in rising spans of offsets, in batches of bounded size."""

@@ -1,36 +1,117 @@
-"""Fitting on arrays, and replaying arrays through a watch."""
+"""A topic or a file that tests can write to and open, and a reader that keeps what a source gave it."""
 
-import numpy as np
+import uuid
 
-from monitor.config.detect import DetectConfig, WindowConfig
-from monitor.config.values import Duration
-from monitor.model.features import Rows
-from monitor.model.fit import fit
-from monitor.model.watch import Watch
+import msgspec
 
+from monitor.config.kafka import KafkaConfig
+from monitor.config.source import SourceConfig
+from monitor.config.values import Location
+from monitor.errors import Unavailable
+from monitor.rows.open import open_replay, open_source
+from monitor.rows.source import Messages
+from tests.services.tools import eventually
 
-def named(values, categories=None, **options):
-    """A model whose features are the columns f0, f1, ..."""
-    return fit({**{f"f{i}": column for i, column in enumerate(np.asarray(values).T)}, **(categories or {})}, **options)
-
-
-def watch(model, rows=1000, seconds=0, **detect):
-    return Watch(model, WindowConfig(rows, Duration(seconds)), DetectConfig(**detect))
+CLIENTS = ["kafka-python", "confluent"]
+QUICK_GROUP = {"heartbeat_interval_ms": 200}
 
 
-def replay(model, values, rows=1000, **detect):
-    return watch(model, rows, **detect).feed(values if isinstance(values, Rows) else Rows(values)).verdicts
+def numbered(start, stop=None, size=0):
+    return [(b"%d" % i).rjust(size, b"0") for i in (range(start) if stop is None else range(start, stop))]
 
 
-def findings(verdicts):
-    assert verdicts
-    return {verdict.finding for verdict in verdicts}
+class Follower:
+    def __init__(self, source):
+        self.source = source
+        self.batches, self.assignments, self.errors, self.skipped = [], [], [], 0
+
+    @property
+    def messages(self):
+        """Those since the last assignment."""
+        return Messages.concat(self.batches)
+
+    def poll(self, timeout=0.05):
+        polled = self.source.poll(timeout)
+        if polled.assigned is not None:
+            self.assignments.append(dict(polled.assigned))
+            self.batches = []
+        self.batches.append(polled.messages)
+        self.skipped += polled.skipped
+        return polled
+
+    def until(self, condition, probing=False):
+        """Poll through any outage until the condition holds."""
+
+        def step():
+            try:
+                while len(self.poll().messages) and not condition():
+                    pass
+                if probing and not condition():
+                    self.source.lag()
+            except Unavailable as error:
+                self.errors.append(str(error))
+            return condition()
+
+        eventually(step, what=lambda: f"{len(self.messages)} messages, {self.assignments}, {self.errors[-1:]}")
+        return self
+
+    def assigned(self):
+        return self.until(lambda: self.assignments)
+
+    def read(self, count, **options):
+        return self.until(lambda: sum(map(len, self.batches)) >= count, **options).messages
+
+    def drained(self):
+        self.assigned().until(lambda: self.source.lag() == 0)
+        return self.messages
 
 
-def states(verdicts):
-    assert verdicts
-    return {verdict.state for verdict in verdicts}
+class Stream:
+    def __init__(self, folder, stack):
+        self._folder, self._stack = folder, stack
+
+    def follow(self, rate=None, **settings):
+        config = msgspec.structs.replace(self.config(**settings), max_rows_per_second=rate)
+        source = open_source(config, self._folder / "state" / "checkpoint.json")
+        self._stack.callback(source.close)
+        return Follower(source)
+
+    def replay(self, **settings):
+        replay = open_replay(self.config(**settings))
+        self._stack.callback(replay.close)
+        return replay
 
 
-def alarm_rate(verdicts):
-    return np.mean([verdict.finding != "healthy" for verdict in verdicts])
+class FileStream(Stream):
+    def __init__(self, folder, stack):
+        super().__init__(folder, stack)
+        self.path = folder / "rows.jsonl"
+
+    def config(self):
+        return SourceConfig(file=Location(self.path))
+
+    def append(self, data):
+        with self.path.open("ab") as file:
+            file.write(data)
+
+    def send(self, values):
+        self.append(b"".join((value or b"") + b"\n" for value in values))
+
+
+class TopicStream(Stream):
+    def __init__(self, folder, stack, broker, client, partitions=1, **topic_settings):
+        super().__init__(folder, stack)
+        self.broker, self.client = broker, client
+        self.name = broker.topic(partitions, **topic_settings)
+        self.group = f"group-{uuid.uuid4().hex[:12]}"
+
+    def config(self, options=None, **settings):
+        usual = {"bootstrap_servers": (self.broker.address,), "topic": self.name, "group_id": self.group}
+        usual |= {"start": "earliest", "client": self.client, "options": QUICK_GROUP | (options or {})}
+        return SourceConfig(kafka=KafkaConfig(**usual | settings))
+
+    def send(self, values, **options):
+        self.broker.send(self.name, values, **options)
+
+    def committed(self):
+        return self.broker.committed(self.group, self.name)

@@ -1,0 +1,46 @@
+"""Turns what a Kafka library reports into the real cause, and what to do about it."""
+
+import difflib
+import re
+from collections.abc import Iterable
+
+from monitor.config.kafka import KafkaConfig
+from monitor.errors import Unavailable
+
+_ADVICE = (
+    (r"TopicAuthorization|TOPIC_AUTHORIZATION", "access to the topic is denied: grant {topic_acl}"),
+    (r"GroupAuthorization|GROUP_AUTHORIZATION", "access to the group is denied: grant Read on the group {group!r}"),
+    (r"hostname mismatch|IP address mismatch", "the broker's certificate is for another host name"),
+    (r"certificate verify failed", "the broker's certificate is not trusted: set `source.kafka.tls.ca_file` to its CA"),
+    (
+        r"certificate.required|bad.certificate|unknown.ca|certificate.unknown",
+        "the broker wants a client certificate that it trusts: check `source.kafka.tls.cert_file` and `key_file`",
+    ),
+    (r"Unsupported ?SASL ?mechanism", "the broker does not offer this `source.kafka.sasl.mechanism`"),
+    (r"IllegalSaslState|not valid in current SASL state", "this listener takes no SASL: remove `source.kafka.sasl`"),
+    (r"authentication ?(failed|error)", "the broker refused the credentials in `source.kafka.sasl`"),
+    (r"refused", "nothing is listening there: check `source.kafka.bootstrap_servers`, and that the broker is up"),
+    (r"DNS|resolve|not known", "the host name does not resolve: check `source.kafka.bootstrap_servers`"),
+    (
+        r"handshake failed|disconnected|closed|reset|Invalid (frame|response)",
+        "the broker hung up: it is going down, or its listener is not {protocol} (see `source.kafka.tls` and `sasl`)",
+    ),
+)
+
+
+class NoSuchTopic(Unavailable):
+    """The broker answered, and does not have the topic."""
+
+
+def no_such_topic(topic: str, known: Iterable[str]) -> NoSuchTopic:
+    hint = "".join(f" Did you mean {near!r}?" for near in difflib.get_close_matches(topic, list(known), 1, 0.8))
+    return NoSuchTopic(f"the topic {topic!r} does not exist, and driftmon never creates one.{hint}")
+
+
+def explained(config: KafkaConfig, reported: str, topic: str | None = None) -> Unavailable:
+    topic = topic or config.topic
+    acl = f"{'Read' if topic == config.topic else 'Write'} on the topic {topic!r}"
+    advice = next((text for pattern, text in _ADVICE if re.search(pattern, reported, re.IGNORECASE)), None)
+    advice = advice or ("no answer within {timeout}" if re.search(r"(?i)time(d.)?out", reported) else "request failed")
+    advice = advice.format(topic_acl=acl, group=config.group_id, protocol=config.protocol, timeout=config.timeout)
+    return Unavailable(f"Kafka at {', '.join(config.servers)}: {advice} ({reported})")
