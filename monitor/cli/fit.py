@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 import typer
 
+from monitor.cli.jobview import Progress
 from monitor.cli.options import Json, print_json
 from monitor.cli.progress import reading
 from monitor.config.model import RULES, Kernel, ModelConfig, Scale, Solver
@@ -100,7 +101,9 @@ def _add(config: Config, model: "Model", promote: bool, reason: str | None, as_j
     from monitor.store.store import Store
 
     store, origin = Store(config.store), model.provenance
-    version = add_model(store, config, model, promote=promote, reason=reason or f"{origin.origin} from {origin.source}")
+    reason = reason or f"{origin.origin} from {origin.source}"
+    with Progress() as progress:
+        version = add_model(store, config, model, promote=promote, reason=reason, report=progress.job)
     facts = summary(replace(model, version=version), config.window, config.detect)
     facts["pinned"] = store.state().pin == version
     if as_json:

@@ -30,7 +30,10 @@ def explain(error: msgspec.ValidationError, raw: dict[str, Any]) -> str:
         return f"the keys of {where} must be text"
     if isinstance(value, dict) and _section(kind, value):
         return f"in {where}: {problem}"
-    hidden = isinstance(value, dict) or any(getattr(option, "cls", None) is Secret for option in _options(kind))
+    # A misplaced section may hold a password.
+    parts = value if isinstance(value, list) else [value]
+    nested = any(isinstance(part, dict | list) for part in parts)
+    hidden = nested or any(getattr(option, "cls", None) is Secret for option in _options(kind))
     shown = "not valid" if hidden else reprlib.repr(str(value) if isinstance(value, str) else value)
     return f"{where} is {shown}; expected {_allowed(kind)}"
 

@@ -60,10 +60,11 @@ class ConfigFile:
             raw["store"] = _FromCommandLine(self.store)
         raw.setdefault("store", _FromCommandLine("state") if self.path is None else "state")
         try:
-            return msgspec.convert(self._expand(raw, ""), Config, strict=False, dec_hook=self._custom)
+            config = msgspec.convert(self._expand(raw, ""), Config, strict=False, dec_hook=self._custom)
         except msgspec.ValidationError as error:
             # The unexpanded tree is the one shown, so that a referenced secret is never printed.
             raise InputError(explain(error, raw)) from None
+        return unpack(pack(config))  # which leaves plain text where there was a _FromCommandLine
 
     def _read(self) -> dict[str, Any]:
         if self.path is None:
@@ -116,6 +117,21 @@ class ConfigFile:
             return Secret(str(value))
         text = value if isinstance(value, str) else str(value)
         return Location(text if "://" in text else self._absolute(text))
+
+
+def pack(config: Config) -> bytes:
+    """One line of JSON, secrets included, for a child process."""
+
+    def plain(value: object) -> object:
+        if isinstance(value, Secret):
+            return value.reveal()
+        return float(value) if isinstance(value, Duration) else str(value)
+
+    return msgspec.json.encode(config, enc_hook=plain)
+
+
+def unpack(line: bytes) -> Config:
+    return msgspec.json.decode(line, type=Config, dec_hook=lambda kind, value: kind(value))
 
 
 def _parse(data: bytes | str, what: str) -> Any:

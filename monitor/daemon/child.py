@@ -8,10 +8,8 @@ import sys
 import threading
 import time
 
-import msgspec
-
+from monitor.config.load import pack, unpack
 from monitor.config.root import Config
-from monitor.config.values import Duration, Secret
 from monitor.daemon import logs
 from monitor.errors import DriftmonError
 
@@ -48,7 +46,7 @@ class Child:
             # by pipe because they hold secrets, and because the file may since have been edited into a bad one.
             self._process = subprocess.Popen([sys.executable, "-P", "-m", __name__], stdin=subprocess.PIPE, bufsize=0)
             assert self._process.stdin
-            self._process.stdin.write(msgspec.json.encode(config, enc_hook=_plain) + b"\n")
+            self._process.stdin.write(pack(config) + b"\n")
 
     def stop(self) -> None:
         """An unfinished job stays in the ledger, and the next runner resumes it."""
@@ -61,17 +59,11 @@ class Child:
                     self._process.kill()
 
 
-def _plain(value: object) -> object:
-    if isinstance(value, Secret):
-        return value.reveal()
-    return float(value) if isinstance(value, Duration) else str(value)
-
-
 def _main() -> int:
     from monitor.jobs.runner import work
 
     logs.configure(service=True)
-    config = msgspec.json.decode(sys.stdin.buffer.readline(), type=Config, dec_hook=lambda kind, value: kind(value))
+    config = unpack(sys.stdin.buffer.readline())
     stop = threading.Event()
 
     def stop_when_the_watcher_does() -> None:

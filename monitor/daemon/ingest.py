@@ -134,7 +134,7 @@ class Ingest:
 
     def _watch_anchor(self, setup: Setup, judge: Judge) -> None:
         window, detect = setup.config.window, setup.config.detect
-        judge.anchor = setup.anchor and AnchorWatch(setup.anchor, window, detect, self._clocks.monotonic())
+        judge.anchor = AnchorWatch(setup.anchor, window, detect, self._clocks.monotonic()) if setup.anchor else None
 
     def _judged(self, verdicts: list[Verdict], setup: Setup) -> None:
         for verdict in verdicts:

@@ -4,8 +4,6 @@ import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from monitor.config.root import Config
 from monitor.daemon.anchor import AnchorWatch
 from monitor.daemon.logs import Throttle
@@ -90,9 +88,8 @@ class Judge:
                 i, (reason, feature) = next(iter(invalid.items()))
                 origin = f"partition {messages.partitions[i]}, offset {messages.offsets[i]}"
                 log.warning("invalid message at %s: %s%s", origin, reason, f" in {feature!r}" if feature else "")
-        if len(invalid) == len(rows.problems):
+        if (keep := rows.real_indices()) is None:
             return messages, rows
-        keep = np.setdiff1d(np.arange(len(rows)), list(rows.problems.keys() - invalid.keys()))
         self._tally.skipped += len(rows) - len(keep)
         return Messages([], messages.partitions[keep], messages.offsets[keep], messages.times[keep]), rows.take(keep)
 

@@ -46,7 +46,6 @@ METRICS = {
         "window_value": _gauge("A signal's mean over the last window.", "signal"),
         "window_baseline": _gauge("A signal's level on held-out training rows.", "signal"),
         "window_limit": _gauge("The most that is normal for a signal, in a window of this size.", "signal"),
-        "window_sum": _gauge("A signal's sum over the last window, for pooling replicas.", "signal"),
         "window_rows": _gauge("Scored rows in the last window, for pooling replicas."),
         "window_timestamp_seconds": _gauge("When the last window was judged."),
         "feature_contribution_ratio": _gauge("A feature's share of the change, for the ten most to blame.", "feature"),
@@ -127,7 +126,6 @@ def _window_samples(status: WatcherStatus) -> Iterator[Sample]:
         yield "window_value", reading.value, signal
         yield "window_baseline", reading.baseline, signal
         yield "window_limit", reading.limit, signal
-        yield "window_sum", reading.value * window.scored, signal
     for blame in window.blame:
         yield "feature_contribution_ratio", blame.contribution, blame.feature
         yield "feature_shift", blame.shift, blame.feature

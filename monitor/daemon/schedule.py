@@ -15,12 +15,16 @@ _CRON = "scheduled_refit"
 _JUMP_SECONDS = 2.0
 
 
+def _clock_skew() -> float:
+    return time.time() - time.monotonic()
+
+
 class Schedule:
-    def __init__(self) -> None:
+    def __init__(self, skew: Callable[[], float] = _clock_skew) -> None:
         self.failures = Counter[str]()
         self._intervals: list[str] = []
         self._cron: str | None = None
-        self._skew = time.time() - time.monotonic()
+        self._read_skew, self._skew = skew, skew()
         # By default a run that starts over a second late is dropped, which a throttled container would do often.
         defaults = {"misfire_grace_time": None, "coalesce": True, "max_instances": 1}
         executors = {"default": ThreadPoolExecutor(4)}
@@ -46,9 +50,8 @@ class Schedule:
 
     def keep_time(self) -> None:
         """Due times follow the wall clock, so setting it back would hold every task up for as long."""
-        skew, before = time.time() - time.monotonic(), self._skew
-        self._skew = skew
-        if before - skew > _JUMP_SECONDS:
+        before, self._skew = self._skew, self._read_skew()
+        if before - self._skew > _JUMP_SECONDS:
             for name in self._intervals:
                 self._scheduler.modify_job(name, next_run_time=datetime.now(UTC))
 

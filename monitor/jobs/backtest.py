@@ -34,6 +34,8 @@ class Backtest:
 
     def run(self, batches: Iterable[tuple[Rows, Matrix | None]]) -> Iterator[Judged]:
         for rows, times in batches:
+            if (keep := rows.real_indices()) is not None:
+                rows, times = rows.take(keep), None if times is None else times[keep]
             yield from map(self._respond, self._watch.feed(rows, times).verdicts)
         if last := self._watch.flush():
             yield self._respond(last)

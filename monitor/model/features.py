@@ -88,6 +88,11 @@ class Rows:
             {new: self.problems[old] for new, old in enumerate(indices.tolist()) if old in self.problems},
         )
 
+    def real_indices(self) -> NDArray[np.intp] | None:
+        """Where the rows are, if some entries are no row at all, such as a deletion. Otherwise None."""
+        others = [i for i, problem in self.problems.items() if problem.reason == "not_a_row"]
+        return np.delete(np.arange(len(self)), others) if others else None
+
     def valid_mask(self) -> NDArray[np.bool_]:
         mask = np.ones(len(self), dtype=bool)
         mask[list(self.problems)] = False

@@ -1,0 +1,124 @@
+"""fit, import, score, backtest and report, as a user runs them."""
+
+import json
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from sklearn.decomposition import PCA
+
+import monitor
+from monitor.cli.demo.orders import NAMES
+from tests.support.daemon import DRIFTMON, Project
+from tests.support.traffic import Traffic, fitted_project, write_csv
+
+
+@pytest.fixture(scope="module")
+def fitted(tmp_path_factory):
+    project, traffic = fitted_project(tmp_path_factory.mktemp("fitted")), Traffic()
+    history = np.concatenate([traffic.values(300), traffic.values(700, drifted=True), traffic.values(350)])
+    write_csv(project.folder / "history.csv", history)
+    return project
+
+
+def test_fit_and_score_give_the_worked_answers(tmp_path):
+    project = Project(tmp_path)
+    (tmp_path / "a.csv").write_text("x,y\n-3,9\n-1,7\n1,13\n3,11\n")
+    (tmp_path / "b.csv").write_text("y,x\n8,2\n110,100\nabc,1\n")
+    fit = project.json("fit", "a.csv", "--components", 1, "--scale", "none")
+    assert (fit["version"], fit["features"], fit["k"], fit["pinned"]) == ("v1", ["x", "y"], 1, True)
+    assert fit["explained_variance_ratio"] == pytest.approx([0.8])
+    near, far, bad = project.json_lines("score", "b.csv")
+    assert (near["error"], far["error"], far["t2"]) == pytest.approx((8, 0, 1875), abs=1e-6)
+    assert far["projection"] == pytest.approx([100 * 2**0.5])
+    assert bad == {"error": None, "t2": None, "projection": None, "invalid": "not_a_number", "feature": "y"}
+    done = project.run("score", "b.csv")
+    header, first, _, last = done.stdout.splitlines()
+    assert (header, float(first.split(",")[0]), last) == ("error,t2,invalid", 8, ",,not_a_number")
+    assert "could not be scored" in done.stderr
+
+
+def test_a_later_fit_is_pinned_only_when_asked(tmp_path):
+    project = fitted_project(tmp_path)
+    assert "driftmon promote v2" in project.run("fit", "train.csv", "--components", "0.8").stdout
+    assert monitor.load(project.store).version == "v1"
+    assert "v3 is pinned" in project.run("fit", "train.csv", "--exclude", "tip_percent", "--promote").stdout
+    assert monitor.load(project.store).features.names == NAMES[:-1]
+
+
+def test_backtest_shows_what_would_have_happened_and_changes_nothing(fitted):
+    before = sorted(fitted.store.rglob("*"))
+    windows = fitted.json_lines("backtest", "history.csv")
+    assert [(window["start"], window["rows"]) for window in windows] == [(100 * i, 100) for i in range(13)]
+    assert [window["state"] for window in windows] == ["healthy"] * 5 + ["drifted"] * 7 + ["healthy"]
+    assert ["error" in window["exceeded"] for window in windows] == [False] * 3 + [True] * 7 + [False] * 3
+    assert set(windows[5]["top_features"][:2]) == {"travel_minutes", "delivery_fee"}
+    actions = {i: window["actions"] for i, window in enumerate(windows) if window["actions"]}
+    assert actions == {5: ["alert", "request a refit"], 8: ["refit"], 12: ["resolve"]}
+    table = fitted.run("backtest", "history.csv")
+    assert len(table.stdout.splitlines()) == 14
+    assert "6 healthy, 7 drifted; the last 50 rows fill no window" in table.stderr
+    assert sorted(fitted.store.rglob("*")) == before
+
+
+def test_backtest_windows_follow_a_time_column(fitted):
+    write_csv(fitted.folder / "timed.csv", np.column_stack([np.arange(1000), Traffic().values(1000)]), ("at", *NAMES))
+    windows = fitted.json_lines("backtest", "timed.csv", "--time", "at", "--set", "window.seconds=299")
+    assert [window["rows"] for window in windows] == [300, 300, 300, 100]
+
+
+@pytest.mark.parametrize("suffix", ["npz", "json"])
+def test_an_imported_model_projects_as_the_original(tmp_path, suffix):
+    project, values = Project(tmp_path), Traffic().values(2000)
+    write_csv(tmp_path / "reference.csv", values)
+    original = PCA(4).fit(values)
+    np.savez(tmp_path / "pca.npz", mean_=original.mean_, components_=original.components_)
+    arrays = {"mean": original.mean_.tolist(), "components": original.components_.tolist()}
+    (tmp_path / "pca.json").write_text(json.dumps(arrays), "utf-8-sig")
+    assert project.json("import", f"pca.{suffix}", "reference.csv")["k"] == 4
+    np.testing.assert_allclose(monitor.load(project.store).transform(values), original.transform(values), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["fit", "absent.csv"], "absent.csv"),
+        (["fit", "train.csv", "--components", "lots"], "'lots'; expected a count"),
+        (["fit", "train.csv", "--scale", "robust"], "standard"),
+        (["status", "--config", "absent.yaml"], "cannot read the config"),
+        (["score", "history.csv", "--store", "nowhere"], "driftmon fit"),
+        (["score", "history.csv", "--version", "v9"], "no version v9"),
+        (["backtest", "history.csv", "--set", "window.rows=5000"], "too few for one window"),
+        (["report", "-o", "train.csv"], "is not an HTML file"),
+        (["import", "pca.pkl", "train.csv"], "A pickle is never opened"),
+        (["import", "objects.npz", "train.csv"], "allow_pickle"),
+        (["import", "misnamed.npz", "train.csv"], "holds mean, components, std"),
+        (["run", "--set", "source={}"], "no source of rows"),
+    ],
+    ids=str,
+)
+def test_bad_input_exits_2_and_names_the_cause(fitted, arguments, words):
+    (fitted.folder / "pca.pkl").write_bytes(pickle.dumps(PCA()))
+    np.savez(fitted.folder / "objects.npz", mean=np.array([{}]), components=[1])
+    np.savez(fitted.folder / "misnamed.npz", mean=[1], components=[1], std=[1])
+    done = fitted.run(*arguments, status=2)
+    assert (words in done.stderr, "Traceback" in done.stderr, done.stdout) == (True, False, "")
+
+
+def test_a_closed_pipe_is_no_traceback(fitted):
+    command = [*DRIFTMON, "score", "train.csv", "--json"]
+    with subprocess.Popen(command, cwd=fitted.folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+@pytest.mark.parametrize("argument", ["--help", "status"])
+def test_quick_commands_import_nothing_heavy(fitted, argument):
+    command = [sys.executable, "-X", "importtime", *DRIFTMON[1:], argument]
+    done = subprocess.run(command, cwd=fitted.folder, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"numpy", "kafka", "pyarrow", "obstore"}
