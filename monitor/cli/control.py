@@ -15,6 +15,7 @@ from monitor.errors import InputError, Refused
 from monitor.jobs import orders
 from monitor.jobs.attend import attend, hand_in, require_targets
 from monitor.jobs.lease import identity
+from monitor.jobs.policy import needs
 from monitor.store.ledger import Transition
 from monitor.store.records import Order, Result, State
 from monitor.store.store import Store
@@ -42,7 +43,7 @@ def refit(
 ) -> None:
     """Force a refit on the newest rows, re-project every stored vector, and move the pin."""
     store, state = _open(config)
-    order = _refit_order(since, until, override or [], store.clock())
+    order = _refit_order(config, since, until, override or [], store.clock())
     store.pin(state)
     if dry_run:
         _preview(store, config, order, as_json)
@@ -69,7 +70,7 @@ def promote(
         accept = partial(orders.accept, version=version, by=by)
         show_event(store.ledger.append(accept), as_json, state, f"{version} is pinned and accepted already")
         return
-    order = Order("promote", version=version)
+    order = Order("promote", version=version, needs=needs(config))
     submit = partial(orders.submit, order=order, by=by, record=store.describe(version, state))
     _run(store, config, order, submit, wait, as_json)
 
@@ -88,7 +89,7 @@ def rollback(
         hint = "; `driftmon cancel` ends the job in hand" if state.job or state.waiting else ""
         raise Refused(f"no version was pinned before {store.pin(state)}, so there is none to roll back to{hint}")
     version = version or state.lineage[-1].pin
-    order, seconds = Order("rollback", version=version), duration(pause_for, "--pause-for")
+    order, seconds = Order("rollback", version=version, needs=needs(config)), duration(pause_for, "--pause-for")
     record = store.describe(version, state)
     submit = partial(orders.rollback, order=order, by=_author(reason), record=record, seconds=seconds)
     _run(store, config, order, submit, wait, as_json)
@@ -100,7 +101,7 @@ def sync(config: Config, reason: Reason = _NO_REASON, wait: Wait = True, as_json
     """Bring the pinned version's projections up to date now, and remove expired generations."""
     store, state = _open(config)
     store.pin(state)
-    order = Order("sync")
+    order = Order("sync", needs=needs(config))
     _run(store, config, order, partial(orders.submit, order=order, by=_author(reason)), wait, as_json)
 
 
@@ -145,7 +146,7 @@ def _author(reason: str) -> orders.Author:
     return orders.Author(identity(), text)
 
 
-def _refit_order(since: str | None, until: str | None, overrides: list[str], now: float) -> Order:
+def _refit_order(config: Config, since: str | None, until: str | None, overrides: list[str], now: float) -> Order:
     if unknown := [name for name in overrides if name not in OVERRIDABLE]:
         raise InputError(
             f"--override takes quality or recall, not {unknown[0]!r}; a forced refit skips the other gates"
@@ -153,7 +154,7 @@ def _refit_order(since: str | None, until: str | None, overrides: list[str], now
     start, end = record_time(since, "--since", now), record_time(until, "--until", now)
     if start is not None and end is not None and start >= end:
         raise InputError(f"--since ({moment(start)}) is not before --until ({moment(end)})")
-    return Order("refit", since=start, until=end, overrides=tuple(sorted(set(overrides))))
+    return Order("refit", since=start, until=end, overrides=tuple(sorted(set(overrides))), needs=needs(config))
 
 
 def _too_few_rows(store: Store, config: Config, order: Order) -> Result | None:

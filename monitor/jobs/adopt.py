@@ -8,6 +8,7 @@ from monitor.errors import Refused
 from monitor.jobs import orders
 from monitor.jobs.attend import Report, attend, hand_in, require_targets
 from monitor.jobs.lease import identity
+from monitor.jobs.policy import needs
 from monitor.jobs.targets.open import open_targets
 from monitor.model.model import Model
 from monitor.store.records import Job, Order
@@ -29,7 +30,7 @@ def add_model(
     if not state.store_id:
         store.verify()
     version = store.add_version(model)
-    job = _queue(store, config, Order("fit", version=version, promote=promote), reason, report)
+    job = _queue(store, config, Order("fit", version=version, promote=promote, needs=needs(config)), reason, report)
     result = attend(store, config, job, True, report)
     if result.outcome not in ("promoted", "proposed"):
         raise Refused(f"{version} is stored but not ready ({result.detail}); `driftmon promote {version}` tries again")

@@ -5,10 +5,11 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 
 from monitor.config.root import Config
 from monitor.config.values import Duration
-from monitor.errors import Corrupt, InputError, Refused, Unavailable
+from monitor.errors import Corrupt, DriftmonError, InputError, Refused, Unavailable
 from monitor.jobs.orders import Busy
 from monitor.store.ledger import Transition
 from monitor.store.records import Job, Order, Result, State
@@ -79,6 +80,9 @@ class _Vigil:
     def __exit__(self, *_: object) -> None:
         self._stop.set()
         self._pool.shutdown()
+        if self._running:
+            with suppress(DriftmonError):  # the ledger has the outcome; only the unforeseen is raised
+                self._running.result()
 
     def keep(self, job_id: int) -> None:
         """Return when the job is no longer in hand."""

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from monitor.config.root import Config
-from monitor.errors import DriftmonError, Unavailable
-from monitor.jobs import transitions
+from monitor.errors import DriftmonError, Refused, Unavailable
+from monitor.jobs import grace, transitions
 from monitor.jobs.extent import TooFewRows
 from monitor.jobs.lease import Stopped, Tenure
 from monitor.jobs.reproject import Reprojector
@@ -50,17 +50,25 @@ def _conclude(tenure: Tenure, config: Config, job: Job) -> None:
 
 def _carry_out(tenure: Tenure, config: Config, job: Job) -> None:
     targets = open_targets(config)
+    names = tuple(target.name for target in targets)
+    if unknown := [name for name in job.order.needs if name not in names]:
+        raise Refused(f"its runner's config lacks the target {', '.join(unknown)}, which the requester's lists")
     reprojector = Reprojector(tenure, job.id, targets)
     if job.order.kind == "sync" and job.parent:
-        horizon = tenure.store.clock() - config.refit.grace
+        horizon = tenure.patiently(partial(_horizon, tenure.store, config, job))
         reprojector.upkeep(job.parent, job.order.targets, horizon)
         tenure.commit(partial(transitions.synced, epoch=tenure.epoch, horizon=horizon))
     elif version := job.candidate or _refit(tenure, config, job, targets):
         reprojector.build(version)
         imported = tenure.patiently(tenure.state).versions[version].imported
         approved = not job.automatic or config.refit.mode_for(imported) == "auto"
-        names = tuple(target.name for target in targets)
         tenure.commit(partial(transitions.finish, epoch=tenure.epoch, targets=names, approved=approved))
+
+
+def _horizon(store: Store, config: Config, job: Job) -> float:
+    """A person's sync trusts the clock, since it may be all that ever runs on this store."""
+    now = store.clock()
+    return grace.horizon(store.notes.survey(), now, config.refit) if job.automatic else now - config.refit.grace
 
 
 def _refit(tenure: Tenure, config: Config, job: Job, targets: Sequence[Target]) -> str | None:

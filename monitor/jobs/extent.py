@@ -32,6 +32,8 @@ def size(extent: Extent) -> int:
 
 def eligible(replay: Replay, config: Config, order: Order, setback: Setback | None) -> Extent:
     """The retained offsets that the order allows. Raises TooFewRows."""
+    if config.source.file and order.trigger == "person" and (order.since, order.until) != (None, None):
+        raise InputError("--since and --until go by record time, which the lines of a file source do not have")
     extent = replay.extent(order.since, order.until)
     if order.offsets:
         extent = _from_onset(replay.extent(), extent, order)

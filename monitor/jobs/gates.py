@@ -17,6 +17,7 @@ from monitor.store.records import Gate, Trigger
 MAX_RATIO = 0.9
 RECALL_CORPUS, RECALL_QUERIES = 5000, 400
 _FED_AT_ONCE = 8192
+_HUGE = 1e9
 
 
 def _figures(verdict: Verdict, signal: str) -> dict[str, float]:
@@ -71,6 +72,7 @@ def better(candidate: Model, parent: Model, held_out: Rows, trigger: Trigger, co
     if not verdict.scored:
         return Gate("better", "failed", "none of the newest rows can be scored", _figures(verdict, "error"))
     signal, ratio = _signal(verdict, trigger), error_ratio(candidate, parent, held_out)
+    ratio = ratio if ratio < _HUGE else _HUGE  # where the parent leaves no error at all; the ledger holds no infinity
     # A shift leaves the error as it was, so its cure must only not make the error worse.
     most = 1 + config.detect.min_rise if trigger == "shifted" else MAX_RATIO
     figures = {**_figures(verdict, signal), "ratio": ratio, "max_ratio": most}
@@ -86,7 +88,8 @@ def better(candidate: Model, parent: Model, held_out: Rows, trigger: Trigger, co
 
 def recall(candidate: Model, parent: Model, stored: Mapping[str, Matrix], live: Rows, config: Config) -> Gate:
     """In each target's sample, the candidate finds the true ten nearest neighbours as often as its parent does."""
-    figures, found, passed = {}, [], True
+    figures: dict[str, float] = {}
+    found, passed = [], True
     for name, vectors in stored.items():
         if len(vectors) < 4 * NEIGHBOURS:
             continue

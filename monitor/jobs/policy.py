@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from monitor.config.refit import RefitConfig
+from monitor.config.root import Config
 from monitor.config.values import Duration
 from monitor.store.records import Setback, State
 
@@ -17,6 +18,10 @@ class Onset(NamedTuple):
 
     time: float | None
     offsets: dict[int, int]
+
+
+def needs(config: Config) -> tuple[str, ...]:
+    return tuple(sorted(target.name for target in config.reproject))
 
 
 def obstacle(state: State, config: RefitConfig, now: float) -> str | None:

@@ -65,9 +65,6 @@ class Reprojector:
         for version in self._tenure.state().versions.values():
             for name, ref in version.generations.items():
                 kept.setdefault(name, {}).update(self._store.generations.retained(ref, horizon))
-        # A target that was renamed may share its output with what readers were handed under the old name.
-        configured = {target.name for target in self._targets}
-        strays = [found for name in kept.keys() - configured for found in kept[name].values()]
         for target in self._targets:
-            target.sweep([*kept[target.name].values(), *strays], self._lease)
+            target.sweep(list(kept[target.name].values()), self._lease)
         self._store.generations.sweep({key for found in kept.values() for key in found}, self._tenure.epoch)

@@ -2,10 +2,12 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from monitor.config.root import Config
 from monitor.jobs import transitions
 from monitor.jobs.lease import identity, vacant
-from monitor.jobs.policy import DAY, Onset, futile, obstacle
+from monitor.jobs.policy import DAY, Onset, futile, needs, obstacle
 from monitor.jobs.survey import survey_due
 from monitor.store.ledger import Change, Slot
 from monitor.store.records import Order, State
@@ -26,14 +28,15 @@ def request_refit(
             return f"{parent} is no longer pinned"
         return obstacle(found, config.refit, now) or futile(found.setback, onset, level, now)
 
+    why_not = refusal(store.state(), store.clock())
+
     def request(found: State, slot: Slot) -> Change | None:
         nonlocal why_not
         if why_not := refusal(found, slot.now):
             return None
-        order = Order("refit", state, since=onset.time, offsets=onset.offsets, level=float(level))
+        order = Order("refit", state, since=onset.time, offsets=onset.offsets, level=level, needs=needs(config))
         return transitions.request(found, slot, order, identity(), f"{parent} has {state}, with error {level:.4g}")
 
-    why_not = refusal(store.state(), store.clock())
     entry = None if why_not else store.ledger.append(request)
     return f"requested a refit as job {entry.number}" if entry else f"no refit requested: {why_not}"
 
@@ -47,7 +50,8 @@ def request_scheduled(store: Store, config: Config, due: float) -> str:
         answered = due <= found.scheduled < due + DAY
         if why_not := "it has been requested already" if answered else obstacle(found, config.refit, slot.now):
             return None
-        return transitions.schedule(found, slot, due, identity(), f"refit.schedule is {config.refit.schedule}")
+        order, reason = Order("refit", "schedule", needs=needs(config)), f"refit.schedule is {config.refit.schedule}"
+        return transitions.request(replace(found, scheduled=due), slot, order, identity(), reason)
 
     entry = store.ledger.append(request)
     return f"requested the scheduled refit as job {entry.number}" if entry else f"no scheduled refit: {why_not}"

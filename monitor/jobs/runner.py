@@ -43,9 +43,7 @@ class Runner:
         if state.waiting and self._has_rows(state.waiting, state):
             return self.take(state.waiting)
         if survey_due(self._store, self.config, state):
-            from monitor.jobs.targets.open import open_targets
-
-            survey(self._store, self.config, state, open_targets(self.config))
+            survey(self._store, self.config, state)
             return "surveyed"
         if state.waiting:
             self._stop.wait(POLL_SECONDS)

@@ -1,13 +1,12 @@
 """The periodic look at targets and retention. It changes nothing, and writes to the ledger only if it finds work."""
 
 import logging
-from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 from monitor.config.root import Config
-from monitor.errors import DriftmonError
-from monitor.jobs import pins, transitions
+from monitor.errors import DriftmonError, InputError
+from monitor.jobs import grace, pins, transitions
 from monitor.jobs.lease import identity
 from monitor.store.notes import Check, Survey
 from monitor.store.records import GenerationRef, State
@@ -29,20 +28,27 @@ def survey_due(store: Store, config: Config, state: State) -> bool:
     if last is None or last.pinned_at != state.pinned_at or not names <= last.targets.keys():
         return True
     every: float = config.refit.sync_every
-    if any(check.error for check in last.targets.values()):
+    just_failed = state.sync_failure and state.sync_failure.time >= last.time
+    if any(check.error for check in last.targets.values()) and not just_failed:
         every = min(every, _AFTER_ERROR_SECONDS)
     return abs(now - last.time) >= every
 
 
-def survey(store: Store, config: Config, state: State, targets: Sequence["Target"]) -> None:
-    now, refs = store.clock(), state.generations(state.pin)
-    checks = {target.name: _check(store, target, refs.get(target.name)) for target in targets}
+def survey(store: Store, config: Config, state: State) -> None:
+    from monitor.jobs.targets.open import open_targets  # too heavy for the watcher, which only asks what is due
+
+    now, refs, last = store.clock(), state.generations(state.pin), store.notes.survey()
+    try:
+        checks = {target.name: _check(store, target, refs.get(target.name)) for target in open_targets(config)}
+    except InputError as error:
+        log.error("cannot open the targets: %s", error)
+        checks = {target.name: Check(behind=False, error=str(error)) for target in config.reproject}
     behind = tuple(name for name, check in checks.items() if check.behind)
     reachable = not any(check.error for check in checks.values())
-    if behind or (reachable and _untidy(state, now - config.refit.grace)):
+    if behind or (reachable and _untidy(state, grace.horizon(last, now, config.refit))):
         store.ledger.append(partial(transitions.upkeep, pin=store.pin(state), targets=behind, actor=identity()))
     # Written last, so that a crash in between leaves the survey due.
-    store.notes.record(Survey(now, state.pinned_at, checks))
+    store.notes.record(Survey(now, state.pinned_at, checks, grace.gaps(last, now, config.refit)))
 
 
 def _check(store: Store, target: "Target", ref: GenerationRef | None) -> Check:

@@ -24,6 +24,7 @@ from monitor.store.records import (
 )
 
 MAX_ATTEMPTS = 5
+MAX_TEXT = 2000
 
 
 class Lost(Refused):
@@ -38,7 +39,7 @@ def held(state: State, epoch: int) -> Job:
 
 
 def new_job(state: State, slot: Slot, order: Order, actor: str, reason: str) -> Job:
-    return Job(slot.number, order, actor, reason, slot.now, state.pin, order.version)
+    return Job(slot.number, order, actor, _text(reason), slot.now, state.pin, order.version)
 
 
 def event(name: str, job: Job, detail: str = "", routine: bool = False) -> Event:
@@ -50,10 +51,6 @@ def request(state: State, slot: Slot, order: Order, actor: str, reason: str) -> 
     """An automatic refit begins by waiting for its rows."""
     job = new_job(state, slot, order, actor, reason)
     return event("requested", job, "refit"), replace(state, waiting=job)
-
-
-def schedule(state: State, slot: Slot, due: float, actor: str, reason: str) -> Change:
-    return request(replace(state, scheduled=due), slot, Order("refit", "schedule"), actor, reason)
 
 
 def upkeep(state: State, slot: Slot, pin: str, targets: tuple[str, ...], actor: str) -> Change | None:
@@ -156,6 +153,7 @@ def stop_waiting(state: State, slot: Slot, seen: Job, outcome: Outcome, detail: 
 
 def end(state: State, slot: Slot, job: Job, outcome: Outcome, detail: str) -> Change:
     """Every job leaves the state through here, so each reaches a recorded outcome."""
+    detail = _text(detail)
     result = Result(job.id, job.order.kind, outcome, detail, slot.now, job.candidate or job.parent, job.gates)
     state = replace(state, waiting=None) if state.waiting == job else replace(state, job=None)
     if job.order.trigger != "routine":
@@ -180,6 +178,11 @@ def _account(state: State, job: Job, outcome: Outcome, now: float) -> State:
     recent = before.false_starts if abs(now - before.time) < 4 * LONGEST_WAIT else 0
     level = max(job.order.level or 0, (before.level or 0) if recent else 0)
     return replace(state, setback=Setback(now, recent + 1, level, offsets=before.offsets))
+
+
+def _text(text: str) -> str:
+    """A message may quote a file name that is not valid text."""
+    return text[:MAX_TEXT].encode(errors="replace").decode()
 
 
 def spend(state: State, now: float) -> State:

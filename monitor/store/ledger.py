@@ -46,31 +46,33 @@ class Ledger:
         self._checked = 0.0
         self._writing = threading.Lock()
 
-    def head(self, recheck: bool = False) -> Entry | None:
+    def head(self, thorough: bool = False) -> Entry | None:
         """The newest entry. While nothing changes this costs one request, for an entry that is not there."""
         known = self._head
-        if known and (recheck or time.monotonic() - self._checked > _RECHECK_SECONDS):
+        if known is None:
+            return self._search(0)
+        if thorough or time.monotonic() - self._checked > _RECHECK_SECONDS:
             # A store that was restored, replaced or damaged must not go on looking as it did.
             if self._read(known.number) != known:
                 return self._search(0)
             self._checked = time.monotonic()
-        if known is None:
-            return self._search(0)
-        return self._search(known.number) if self._get(known.number + 1) is not None else known
+        # A writer lists, so that it cannot fill the gap that a deleted entry left.
+        return self._search(known.number) if thorough or self._get(known.number + 1) is not None else known
 
     def append(self, transition: Transition) -> Entry | None:
         """Apply a transition to the newest state, again after each lost race. Returns the entry, if one was written."""
         with self._writing:
             for _ in range(MAX_RACES):
-                head = self.head(recheck=True)
+                head = self.head(thorough=True)
                 slot = Slot(head.number + 1 if head else 1, self._clock())
                 change = transition(head.state if head else State(), slot)
                 if change is None:
                     return None
                 event, state = change
                 state = state if head else replace(state, store_id=secrets.token_hex(16))
-                entry = Entry(slot.number, slot.now, secrets.token_hex(8), event, state)
-                data = seal(entry)
+                data = seal(Entry(slot.number, slot.now, secrets.token_hex(8), event, state))
+                # An entry that could not be read back would stop every reader, for good.
+                entry = unseal(data, Entry, "the new ledger entry")
                 # After a retried request, the entry that already exists may be this very one.
                 if self._objects.create(_key(slot.number), data) or self._get(slot.number) == data:
                     self._head = entry

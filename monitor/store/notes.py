@@ -1,4 +1,4 @@
-"""Small objects that change too often for the ledger. Safety never rests on them, so a damaged one is just absent."""
+"""Small objects that change too often for the ledger. A damaged one is just absent, which is always safe."""
 
 from typing import TypeVar
 
@@ -8,6 +8,7 @@ from monitor.store.records import Record
 from monitor.store.sealed import seal, unseal
 
 T = TypeVar("T")
+Gap = tuple[float, float]
 
 _SURVEY = "notes/survey.json"
 _BEATS = "notes/heartbeats/"
@@ -31,6 +32,7 @@ class Survey(Record, frozen=True):
     time: float
     pinned_at: float | None  # of the pin that was looked at
     targets: dict[str, Check]
+    gaps: tuple[Gap, ...]  # recent stretches of time in which no survey was made, the oldest first
 
 
 def _beat_key(epoch: int) -> str:

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from monitor.errors import Corrupt, InputError, Unavailable
-from monitor.rows.objects import open_objects
+from monitor.rows.objects import Objects, open_objects
 from monitor.store.generations import Generations
 from monitor.store.ledger import MAX_RACES, Ledger
 from monitor.store.notes import Notes
@@ -35,10 +35,10 @@ def _model_key(version: str) -> str:
 class Store:
     """Safe to share between threads. Reading never creates a store."""
 
-    def __init__(self, location: str, clock: Callable[[], float] = time.time) -> None:
+    def __init__(self, location: str, clock: Callable[[], float] = time.time, objects: Objects | None = None) -> None:
         self.location = location
         self.clock = clock
-        self._objects = open_objects(location)
+        self._objects = objects or open_objects(location)
         self.ledger = Ledger(self._objects, clock)
         self.generations = Generations(self._objects)
         self.notes = Notes(self._objects)
