@@ -15,7 +15,7 @@ def assemble(
 ) -> Rows:
     """`values` is (n, width) of any float type, and is left unchanged. `problems` gains those found here."""
     with np.errstate(over="ignore"):
-        matrix = values.astype(np.float64 if features.numbers else np.float32, copy=False)
+        matrix: Matrix = values.astype(np.float64 if features.numbers else np.float32, copy=False)
     # A NaN fails this test too, so a batch without gaps or faults costs two passes and no temporary.
     if matrix.size and not -MAX_MAGNITUDE <= matrix.min() <= matrix.max() <= MAX_MAGNITUDE:
         matrix = _screened(features, values, matrix, problems)

@@ -10,7 +10,7 @@ from monitor.errors import InputError
 from monitor.model.features import Features, Matrix, Problem, Reason, Rows
 from monitor.rows.decode.batch import assemble
 from monitor.rows.decode.cells import PLAIN_NUMBERS, Invalid, number
-from monitor.rows.decode.envelope import LIVE, SNAPSHOT, Envelope
+from monitor.rows.decode.envelope import LIVE, MARKERS, SNAPSHOT, Envelope
 from monitor.rows.decode.limits import MAX_EMPTY_CELLS
 from monitor.rows.decode.names import UNNAMED, Spellings, flatten
 from monitor.rows.decode.records import Parse, open_message, sized_vector
@@ -54,6 +54,7 @@ def _fill(values: NDArray[np.float64], cells: Column, read: Callable[[Any], Any]
 def columns_to_rows(columns: Sequence[Column], features: Features) -> Rows:
     """`columns` are the numbers, then the vectors, then the categories."""
     numbers, vectors = columns[: len(features.numbers)], columns[len(features.numbers) :]
+    read: list[tuple[str, Matrix, Faults]]
     read = [(name, *convert(cells, number)) for name, cells in zip(features.numbers, numbers, strict=True)]
     read += [(name, *vector_column(cells, w)) for (name, w), cells in zip(features.vectors, vectors, strict=False)]
     problems: dict[int, Problem] = {}
@@ -79,7 +80,12 @@ def gather(values: Iterable[bytes], parse: Parse, root: str | None) -> tuple[Map
         except Invalid as invalid:
             faults[index] = invalid.reason
     _check_density(len(records), len(spellings.names), sum(map(len, records)))
-    return {name: [record.get(name) for record in records] for name in spellings.names}, faults
+    columns = {name: [record.get(name) for record in records] for name in spellings.names if name not in MARKERS}
+    # An object that is null in some messages is no column of its own.
+    for parent in {name.rpartition(".")[0] for name in columns if "." in name} & columns.keys():
+        if columns[parent].count(None) == len(records):
+            del columns[parent]
+    return columns, faults
 
 
 def _check_density(rows: int, fields: int, cells: int) -> None:

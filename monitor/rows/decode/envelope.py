@@ -13,6 +13,7 @@ from monitor.rows.decode.names import KeyPath, Names, fold
 LIVE = ("c", "u")  # Debezium's create and update
 SNAPSHOT = "r"
 _OPERATIONS = (*LIVE, SNAPSHOT, "d", "t", "m")
+MARKERS = ("__op", "__deleted")  # what Debezium's flattening transform adds to a row
 # What Debezium sends for a large value that an update left alone.
 UNCHANGED = "__debezium_unavailable_value"
 
@@ -41,17 +42,13 @@ class Envelope:
         if type(row) is dict and len(row) == 2 and "schema" in row and "payload" in row:
             converted = _convert_decimals(row["schema"], row["payload"])
             row, path = row["payload"], ("payload",)
-        if (
-            type(row) is dict
-            and row.get("op") in _OPERATIONS
-            and not row.keys().isdisjoint(("after", "before", "source"))
-        ):
+        if _is_change_event(row):
             guards[*path, "op"] = self._require(row["op"], self._operations)
             row, path = row.get("after"), (*path, "after")
         if row is None:
             raise Invalid("not_a_row")
-        if type(row) is dict:  # Debezium's flattening transform moves the operation into the row
-            for key, allowed in (("__op", self._operations), ("__deleted", ("false", False))):
+        if type(row) is dict:
+            for key, allowed in zip(MARKERS, (self._operations, ("false", False)), strict=True):
                 if key in row:
                     guards[*path, key] = self._require(row[key], allowed)
         path = self._rooted(message, path) if self._root else self._trimmed(path)
@@ -84,6 +81,13 @@ class Envelope:
             node = node[key]
             path.append(key)
         return tuple(path)
+
+
+def _is_change_event(row: Any) -> bool:
+    """A plain row may have fields named `op`, `source` or `after` too, but not objects in them."""
+    if type(row) is not dict or row.get("op") not in _OPERATIONS:
+        return False
+    return any(type(row.get(key)) is dict for key in ("after", "before", "source")) or row.get("after", 0) is None
 
 
 def _convert_decimals(schema: Any, record: Any, depth: int = 0) -> bool:

@@ -17,8 +17,8 @@ from monitor.rows.decode.names import leaves
 from monitor.rows.decode.records import Draft, RecordDecoder
 from monitor.rows.decode.shaped import NumberReader, Shape, VectorReader
 
-# Making a reader costs about as much as this many messages cost on the general path.
-_RELEARN_AFTER = 200
+# The shape is checked this often, in case the order of the keys has changed; and much sooner if most messages miss it.
+_RELEARN_AFTER, _MISS_WEIGHT = 100_000, 500
 _SAMPLES = 8
 
 
@@ -42,21 +42,21 @@ class JsonDecoder:
         self._general = RecordDecoder(parse_json, features, root)
         self._shape: Shape | None = None
         self._reader: NumberReader | VectorReader | None = None
-        self._misses = _RELEARN_AFTER
+        self._wear = _RELEARN_AFTER
 
     def decode(self, values: list[bytes]) -> Rows:
-        if self._misses >= _RELEARN_AFTER and values:
+        if self._wear >= _RELEARN_AFTER and values:
             self._learn(values)
         if self._reader and values:
             draft, left = self._reader.read(_payloads(values))
         else:
             draft, left = Draft.blank(self._features, len(values)), list(range(len(values)))
         self._general.fill(draft, values, left)
-        self._misses = self._misses + len(left) if 2 * len(left) > len(values) else 0
+        self._wear += len(values) + (_MISS_WEIGHT * len(left) if 2 * len(left) > len(values) else 0)
         return draft.finish(self._features)
 
     def _learn(self, values: list[bytes]) -> None:
-        self._misses = 0
+        self._wear = 0
         shape = next(filter(None, map(self._shape_of, values[:: -max(1, len(values) // _SAMPLES)])), None)
         if shape and shape != self._shape:
             self._shape = shape

@@ -46,11 +46,10 @@ class Names:
 
     def spelled_in(self, keys: Collection[str]) -> Sequence[str]:
         """Each name as `keys` spells it; unchanged where they lack it."""
-        if self._exact.issubset(keys):
+        spare = set(keys) - self._exact
+        if not spare or len(keys) - len(spare) == len(self._exact):
             return self.names
-        others = {fold(key): key for key in keys if key not in self._exact}
-        if not others:
-            return self.names
+        others = {fold(key): key for key in keys if key in spare}
         return [n if n in keys else others.get(folded, n) for n, folded in zip(self.names, self._folded, strict=True)]
 
 
@@ -66,7 +65,7 @@ class Spellings:
             return fields
         unified: dict[str, T] = {}
         for key, value in fields.items():
-            name = key if key in self.names else self._first.get(fold(key), key.strip())
+            name = key if key in self.names else self._first.get(fold(key), _tidy(key))
             if name != key and (name in fields or name in unified):  # as in a table that has both x and X
                 name = key
             unified[self._register(name)] = value
@@ -81,6 +80,10 @@ class Spellings:
             self.names[name] = None
             self._first.setdefault(fold(name), name)
         return name
+
+
+def _tidy(key: str) -> str:
+    return key.strip().encode(errors="replace").decode()  # JSON can spell half of a surrogate pair
 
 
 def leaves(record: dict[str, Any], whole: Callable[[str], bool], at: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:

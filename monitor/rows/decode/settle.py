@@ -32,7 +32,13 @@ _SAMPLE = 2000
 _FEW_STRAYS, _STRAY_SHARE = 3, 0.05
 _MANY_NUMBERS = 20  # different ones; more than a set of codes would have
 _DRESSED_NUMBER = re.compile(r"[-+−(]?[$€£¥₹]? ?-?\d[\d.,'’ \xa0\u202f]*(?:[eE][-+]?\d+)? ?[%$€£¥₹]?[-)]?")
-_DATE = re.compile(r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])(?:\d\d?|[A-Za-z]{3})\2(?:\d\d){1,2})(?:[T ]\d\d?:.*)?")
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d\d){{1,2}}"
+    rf"|(?:\d\d?[- ]{_MONTH}|{_MONTH} \d\d?),?[- ](?:\d\d){{1,2}})(?:[T ]\d\d?:.*)?",
+    re.IGNORECASE,
+)
+_WITH_UNIT = re.compile(r"[-+−]?\d+([.,]\d+)?[ \xa0°][^\d\s]{1,6}")
 _ADDRESS = re.compile(r"\d+(?:\.\d+){2,}")  # or a version
 
 
@@ -109,8 +115,8 @@ class Settler:
         state.cells += len(cells)
         if not strays:
             return
-        # A stray with a digit is a number in another dress. Dropping those, say all from 1,000 up, would bias the fit.
-        dressed = [] if self._live else [row for row in strays if re.search(r"\d", str(cells[row]))]
+        # A stray with a digit, #DIV/0! aside, is a number in another dress. Dropping those would bias the fit.
+        dressed = [] if self._live else [row for row in strays if re.match(r"[^#]*\d", str(cells[row]))]
         row = (dressed or strays)[0]
         where = f"row {self._rows + row + 1:,}" + ("" if self._live else f", {quoted(cells[row])}")
         state.strays += len(strays)
@@ -182,11 +188,13 @@ def _written_vector(cell: object) -> bool:
 def _numeric(text: str | None) -> bool:
     if text is None or _ADDRESS.fullmatch(text):
         return False
+    if measure := _WITH_UNIT.fullmatch(text):
+        return bool(measure[1])  # "3 years" may well be a category
     return bool(_DRESSED_NUMBER.fullmatch(text)) or math.isfinite(_fits(text, number) or math.nan)
 
 
 def _many_numbers(distinct: set[Any]) -> bool:
-    numbers = sum(map(_numeric, distinct))
+    numbers = sum(_numeric(text) or bool(_WITH_UNIT.fullmatch(text or "")) for text in distinct)
     return numbers > _MANY_NUMBERS and 2 * numbers > len(distinct)
 
 

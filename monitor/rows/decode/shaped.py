@@ -21,6 +21,8 @@ from monitor.rows.decode.records import Draft
 
 Cells = Callable[[Any], tuple[Any, ...]]
 
+_MISFITS = (msgspec.DecodeError, RecursionError, UnicodeError)
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -44,7 +46,7 @@ class NumberReader:
         for path, allowed in shape.guards.items():
             kinds[path] = Literal[tuple(value for value in allowed if isinstance(value, str))]
         struct, self._cells, paths = _struct(kinds)
-        self._decode = msgspec.json.Decoder(struct, strict=False).decode
+        self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(struct, strict=False).decode
         place = {path: i for i, path in enumerate(paths)}
         places = sorted(place[path] for path in numbers)
         self._numbers = None if len(places) == len(paths) else _picker(places)
@@ -76,9 +78,19 @@ class NumberReader:
         for index, value in enumerate(values):
             try:
                 yield cells(decode(value))
-            except (msgspec.DecodeError, RecursionError, UnicodeError):
-                left.append(index)
-                yield self._blank
+            except _MISFITS:
+                row = self._with_bare_nan(value)
+                if row is None:
+                    left.append(index)
+                yield row or self._blank
+
+    def _with_bare_nan(self, value: bytes) -> tuple[Any, ...] | None:
+        """Python writes NaN for a gap. Where those letters are inside a string, the quotes make the JSON invalid."""
+        quoted = value.replace(b"NaN", b'"nan"')
+        try:
+            return self._cells(self._decode(quoted)) if len(quoted) > len(value) else None
+        except _MISFITS:
+            return None
 
     def _noting_categories(self, rows: Iterator[tuple[Any, ...]], into: list[list[Any]]) -> Iterator[tuple[Any, ...]]:
         columns = list(zip(into, self._categories, strict=True))
@@ -137,7 +149,7 @@ class VectorReader:
 
     def read(self, values: list[bytes]) -> tuple[Draft, list[int]]:
         draft = Draft(np.empty((len(values), self._width)), [[None] * len(values) for _ in self._categories])
-        out, left = memoryview(draft.values).cast("B"), []
+        out, left = draft.values.data.cast("B"), []
         for index, value in enumerate(values):
             try:
                 self._read(value, draft, out, index)

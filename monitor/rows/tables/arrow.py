@@ -20,6 +20,7 @@ from monitor.rows.decode.names import Names, columns_of, quoted
 
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
 _NAMES_SHOWN = 8
+_TICKS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def to_rows(batch: pa.RecordBatch, features: Features, source: str = "the table") -> Rows:
@@ -72,7 +73,7 @@ def to_column(array: pa.Array, *, as_text: bool = False) -> Column:
     kind = array.type
     if pa.types.is_dictionary(kind):
         return to_column(array.dictionary_decode(), as_text=as_text)
-    if pa.types.is_string_view(kind):
+    if pa.types.is_string_view(kind) or pa.types.is_time(kind):
         return to_column(array.cast(pa.large_string()), as_text=as_text)
     if pa.types.is_string(kind) or pa.types.is_large_string(kind):
         parsed = None if as_text else _parsed(array)
@@ -81,7 +82,8 @@ def to_column(array: pa.Array, *, as_text: bool = False) -> Column:
         micros = array.cast(pa.timestamp("us", getattr(kind, "tz", None)), safe=False)
         return _buffer(micros, "datetime64[us]", np.datetime64("NaT"))
     if pa.types.is_duration(kind):
-        return _floats(array.cast(pa.int64())) / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
+        seconds: Column = _floats(array.cast(pa.int64())) / _TICKS_A_SECOND[kind.unit]
+        return seconds
     if _is_numeric(kind):
         return _cells(array.cast(pa.string())) if as_text else _floats(array)
     if isinstance(kind, _LISTS) and _is_numeric(kind.value_type):

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ _BLANK = b" \t\r\n\xef\xbb\xbf"
 class _Lines(NamedTuple):
     values: list[bytes]
     numbers: list[int]  # in the file, counting blank lines too
+    last: bool
 
 
 def jsonl_columns(stream: BinaryIO, source: str, root: str | None) -> Iterator[Mapping[str, list[Any]]]:
@@ -55,20 +57,21 @@ def jsonl_rows(
     """A line may lack a field. A field that no line has is an error, though that shows only at the end of the file."""
     decoder = JsonDecoder(features, root)
     wanted = (*columns_of(features), *filter(None, [time_column]))
-    envelope, names = Envelope(root, wanted), Names(wanted)
+    envelope, names, clock = Envelope(root, wanted), Names(wanted), Names(wanted[-1:])
     seen: dict[str, None] = {}
     for batch, lines in enumerate(_batches(stream, source)):
-        records = (_fields(value, envelope, names, features) for value in lines.values)
-        if time_column:
-            records, clock = iter(listed := list(records)), Names([time_column])
-            cells = [record.get(clock.spelled_in(record)[0]) for record in listed]
-        while not _has_all(seen, names) and (record := next(records, None)) is not None:
-            seen.update(dict.fromkeys(key for key in record if key in names or len(seen) < _FIELDS_SHOWN))
+        for value in takewhile(lambda _: not _has_all(seen, names), lines.values):
+            fields = _fields(value, envelope, names, features)
+            seen.update(dict.fromkeys(key for key in fields if key in names or len(seen) < _FIELDS_SHOWN))
         if not batch and not seen:
             _require_objects(lines, source, root)
-        if not stream.peek(1):  # type: ignore[attr-defined]
+        if lines.last:
             find_columns(seen, wanted, source)
-        yield decoder.decode(lines.values), to_seconds(cells, time_column, source) if time_column else None
+        times = None
+        if time_column:
+            records = (_fields(value, envelope, names, features) for value in lines.values)
+            times = to_seconds([record.get(clock.spelled_in(record)[0]) for record in records], time_column, source)
+        yield decoder.decode(lines.values), times
 
 
 def _fields(value: bytes, envelope: Envelope, names: Names, features: Features) -> dict[str, Any]:
@@ -91,20 +94,19 @@ def _require_objects(lines: _Lines, source: str, root: str | None) -> None:
 
 
 def _batches(stream: BinaryIO, source: str) -> Iterator[_Lines]:
-    read = 0
-    while chunk := stream.read(_BATCH_BYTES):
-        if not read and b"\0" in chunk[:4]:
-            raise UnicodeError
+    chunk, read = stream.read(_BATCH_BYTES), 0
+    if b"\0" in chunk[:4]:
+        raise UnicodeError
+    if _ARRAY_OF_OBJECTS.match(chunk.lstrip(_BLANK)):
+        raise InputError(f"{source} is one JSON array; write each object on a line of its own, as `jq -c '.[]'` does")
+    while chunk:
         lines = (chunk + stream.readline(MAX_MESSAGE_BYTES + 1)).splitlines()
         if len(lines[-1]) > MAX_MESSAGE_BYTES:
             raise InputError(f"{source}: line {read + len(lines):,} is over the limit of {MAX_MESSAGE_BYTES >> 20} MiB")
-        if not read and _ARRAY_OF_OBJECTS.match(chunk.lstrip(_BLANK)):
-            raise InputError(
-                f"{source} is one JSON array; write each object on a line of its own, as `jq -c '.[]'` does"
-            )
         numbers = [number for number, line in enumerate(lines, read + 1) if line.strip(_BLANK)]
+        chunk = stream.read(_BATCH_BYTES)
         if numbers:
-            yield _Lines([lines[number - read - 1] for number in numbers], numbers)
+            yield _Lines([lines[number - read - 1] for number in numbers], numbers, not chunk.strip(_BLANK))
         read += len(lines)
 
 

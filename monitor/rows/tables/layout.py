@@ -5,20 +5,24 @@
 """
 
 import csv
-import io
+import logging
 import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
 from monitor.errors import InputError
+from monitor.rows.decode.cells import NO_NUMBER
 from monitor.rows.decode.limits import MAX_FIELDS, MAX_MESSAGE_BYTES
 from monitor.rows.decode.names import quoted
 
+log = logging.getLogger(__name__)
+
 _DELIMITERS = "\t;|,"  # a tie goes to the first, since commas are also found inside numbers and text
-_SAMPLE_ROWS = 200
+_SAMPLE_LINES, _SAMPLE_ROWS = 2000, 200
 
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
+_STARTS_AS_NUMBER = re.compile(r"\W*\d(?!/[a-z])")  # 1/s is a unit
 _INDEX = re.compile(r"(Unnamed: \d+)?")
 # A mark shows that it is the decimal one where it could not be grouping thousands.
 _DECIMAL = r"[-+]?(?![1-9]\d{{0,2}}{0}\d{{3}}$)(\d[\d{1}' \xa0\u202f]*){0}\d+([eE][-+]?\d+)?"
@@ -30,6 +34,7 @@ _DECIMAL_POINT = re.compile(_DECIMAL.format(r"\.", ","))
 class Layout:
     delimiter: str
     names: list[str]  # empty for a column that is not read: a row index, or one with nothing in it
+    numeric: list[bool]  # whether each column's first cells are plain numbers
     lines_before: int  # title lines and the header
     decimal: str
     grouping: str  # the marks that are known to group thousands
@@ -45,35 +50,45 @@ class _Row:
         """Not counting the first cell, which is a title's only one and is blank in a pandas header."""
         return sum(map(bool, self.cells[1:]))
 
+    @property
+    def has_number(self) -> bool:
+        return any(map(_NUMBER.fullmatch, self.cells))
+
 
 def find_layout(text: str, source: str) -> Layout:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_MESSAGE_BYTES))
-    try:
-        parsed = {delimiter: _rows(text, delimiter) for delimiter in _DELIMITERS}
-    except csv.Error as error:
-        raise InputError(f"{source} is not a table: {error}") from None
-    delimiter = max(
-        reversed(_DELIMITERS) if not any(map(_fit, parsed.values())) else _DELIMITERS, key=lambda d: _fit(parsed[d])
-    )
-    if not parsed[delimiter]:
-        raise InputError(f"{source} is empty")
-    header, body = _split(parsed[delimiter])
+    delimiter, rows = _best_reading(text.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES], source)
+    header, body = _split(rows)
     if len(header.cells) > MAX_FIELDS:
         raise InputError(f"{source} has {len(header.cells):,} columns, over the limit of {MAX_FIELDS:,}")
-    if _is_data(header.cells):
+    if _is_data(header.cells) and not _words_over_numbers(header, body):
         raise InputError(
-            f"{source} has no header that names every column: line {header.line} is "
-            f"{quoted(delimiter.join(header.cells))}. Put a line of column names above the rows"
+            f"{source} has no header: line {header.line} is {quoted(delimiter.join(header.cells))}. "
+            "Put a line of column names above the rows"
         )
-    names = ["" if _INDEX.fullmatch(cell) else cell for cell in header.cells]
-    return Layout(delimiter, names, header.line, *_marks(body, delimiter))
+    names, before = ["" if _INDEX.fullmatch(cell) else cell for cell in header.cells], header.line
+    if body and _is_units(body[0], body[1:]):
+        log.warning("%s: line %d has no number, so it is skipped as a line of units", source, body[0].line)
+        before, body = body[0].line, body[1:]
+    return Layout(delimiter, names, _numeric(body, len(names)), before, *_marks(body, delimiter))
 
 
-def _rows(text: str, delimiter: str) -> list[_Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter)
+def _best_reading(lines: list[str], source: str) -> tuple[str, list[_Row]]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_MESSAGE_BYTES))
+    try:
+        readings = [(delimiter, _rows(lines, delimiter)) for delimiter in _DELIMITERS]
+    except csv.Error as error:
+        raise InputError(f"{source} is not a table: {error}") from None
+    best = max(readings, key=lambda reading: _fit(reading[1]))
+    delimiter, rows = best if _fit(best[1]) else readings[-1]
+    if not rows:
+        raise InputError(f"{source} is empty")
+    return delimiter, rows
+
+
+def _rows(lines: list[str], delimiter: str) -> list[_Row]:
+    reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter)
     rows = (_Row([cell.strip() for cell in cells], reader.line_num) for cells in reader)
-    filled = (row for row in rows if any(row.cells))
-    return list(islice(filled, _SAMPLE_ROWS))
+    return list(islice((row for row in rows if any(row.cells)), _SAMPLE_ROWS))
 
 
 def _width(rows: list[_Row]) -> int:
@@ -92,6 +107,8 @@ def _split(rows: list[_Row]) -> tuple[_Row, list[_Row]]:
     table = [row for row in rows if len(row.cells) == width]
     fullest = max(row.filled for row in table)
     at = next(i for i, row in enumerate(rows) if len(row.cells) == width and row.filled == fullest)
+    if at and rows[at].has_number and len(rows[at - 1].cells) == width and 2 * rows[at - 1].filled >= fullest:
+        at -= not rows[at - 1].has_number  # a header that leaves a column unnamed
     header = rows[at]
     if at and len(rows[at - 1].cells) == width - 1 and _is_data(header.cells):
         short, trailing = rows[at - 1], not any(row.cells[-1] for row in table)
@@ -108,6 +125,22 @@ def _is_data(cells: list[str]) -> bool:
         return False
     vectors = any(re.match(r"\[\s*-?\d.*\]$", cell) for cell in cells)
     return vectors or 2 * len(numbers) >= sum(map(bool, cells)) or not all(value.is_integer() for value in numbers)
+
+
+def _words_over_numbers(row: _Row, below: list[_Row]) -> bool:
+    pairs = zip(row.cells, below[0].cells if below else (), strict=False)
+    return any(a.lower() not in NO_NUMBER and not _NUMBER.fullmatch(a) and _NUMBER.fullmatch(b) for a, b in pairs)
+
+
+def _is_units(row: _Row, below: list[_Row]) -> bool:
+    if any(map(_STARTS_AS_NUMBER.match, row.cells)):
+        return False
+    return set(row.cells) <= {"", "-"} or _words_over_numbers(row, below)
+
+
+def _numeric(rows: list[_Row], width: int) -> list[bool]:
+    columns = [[row.cells[i] for row in rows[:20] if len(row.cells) == width and row.cells[i]] for i in range(width)]
+    return [bool(cells) and all(map(_NUMBER.fullmatch, cells)) for cells in columns]
 
 
 def _marks(rows: list[_Row], delimiter: str) -> tuple[str, str]:

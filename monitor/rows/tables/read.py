@@ -13,7 +13,7 @@ from monitor.errors import InputError
 from monitor.model.features import Features, Rows, Table
 from monitor.rows.decode.batch import assemble
 from monitor.rows.decode.columns import Column
-from monitor.rows.decode.names import UNNAMED, columns_of
+from monitor.rows.decode.names import UNNAMED, Names, columns_of
 from monitor.rows.decode.settle import Settler
 from monitor.rows.tables.arrow import find_columns, leaf_arrays, to_column, to_columns, to_rows
 from monitor.rows.tables.binary import read_npy, read_parquet
@@ -76,7 +76,7 @@ def _columns(opened: _Open, settler: Settler, root: str | None) -> Iterator[Mapp
         return jsonl_columns(opened.content, opened.file.name, root)
     if opened.file.format == "npy":
         return ({UNNAMED: values} for values in read_npy(opened.content, opened.file.name))
-    return (to_columns(batch, settler.is_text) for batch in _batches(opened, None))
+    return (to_columns(batch, settler.is_text) for batch in _batches(opened, None, settler.is_text))
 
 
 def _rows(opened: _Open, features: Features, time_column: str | None, root: str | None) -> Iterator[Timed]:
@@ -91,14 +91,15 @@ def _rows(opened: _Open, features: Features, time_column: str | None, root: str 
                 raise InputError(f"{source} has {values.shape[1]:,} columns, and the model reads {features.width:,}")
             yield assemble(features, values, {}, {}), None
     else:
-        for batch in _batches(opened, (*columns_of(features), *filter(None, [time_column]))):
+        is_text = Names(features.categories).__contains__
+        for batch in _batches(opened, (*columns_of(features), *filter(None, [time_column])), is_text):
             yield to_rows(batch, features, source), _times(batch, time_column, source) if time_column else None
 
 
-def _batches(opened: _Open, wanted: Sequence[str] | None) -> Iterator[pa.RecordBatch]:
+def _batches(opened: _Open, wanted: Sequence[str] | None, is_text: Callable[[str], bool]) -> Iterator[pa.RecordBatch]:
     if opened.file.format == "parquet":
         return read_parquet(opened.content, opened.file.name, wanted, opened.progress)
-    return read_delimited(opened.content, opened.file.name)
+    return read_delimited(opened.content, opened.file.name, is_text)
 
 
 def _times(batch: pa.RecordBatch, name: str, source: str) -> NDArray[np.float64]:
