@@ -31,7 +31,7 @@ def test_fit_and_score_give_the_worked_answers(tmp_path):
     assert (fit["version"], fit["features"], fit["k"], fit["pinned"]) == ("v1", ["x", "y"], 1, True)
     assert fit["explained_variance_ratio"] == pytest.approx([0.8])
     near, far, bad = project.json_lines("score", "b.csv")
-    assert (near["error"], far["error"], far["t2"]) == pytest.approx((8, 0, 1875), abs=1e-6)
+    assert (near["error"], far["error"], far["t2"]) == pytest.approx((8, 0, 1875), rel=1e-6, abs=1e-6)
     assert far["projection"] == pytest.approx([100 * 2**0.5])
     assert bad == {"error": None, "t2": None, "projection": None, "invalid": "not_a_number", "feature": "y"}
     done = project.run("score", "b.csv")

@@ -114,7 +114,7 @@ def test_five_replicas_that_see_one_drift_cause_one_job(kafka, tmp_path):
 
 
 def keyed(count):
-    """Orders whose partition follows their error, so that one partition alone looks drifted, and all together do not."""
+    """Orders whose partition follows their error, so that one alone looks drifted, and all together do not."""
     values = Traffic(5).values(count)
     errors = monitor.fit(Traffic(99).columns(6000)).reconstruction_error(values)
     return messages(values), np.searchsorted(np.quantile(errors, [1 / 3, 2 / 3]), errors)

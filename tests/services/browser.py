@@ -7,7 +7,8 @@ import tempfile
 
 from tests.services.tools import unavailable
 
-FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-sync", "--disable-component-update", "--hide-scrollbars"]
+FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--hide-scrollbars"]
+FLAGS += ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
 def render(url, screenshot=None, size=(1200, 1100)):
