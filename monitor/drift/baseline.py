@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from monitor.drift.categories import Category
 from monitor.drift.columns import Columns
+from monitor.drift.forms import Damping
 from monitor.drift.ladder import Ladder
 from monitor.drift.levels import Levels
 from monitor.pca.arrays import Array
@@ -24,8 +25,10 @@ class Baseline:
 
     rows: int
     levels: Levels
+    damping: Damping
     columns: Columns
     categories: tuple[Category, ...]
     # The share of gaps in each feature, then in each category, then of invalid rows: overall, and in windows.
     gap_shares: Array
     gaps: Ladder
+    sample_errors: Array  # of at most 2,000 held-out rows, uncapped

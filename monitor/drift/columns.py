@@ -9,7 +9,7 @@ from monitor.pca.arrays import Array, Mask, blocks
 from monitor.pca.pca import Pca
 
 _BLOCK = 32
-_MOST_BLOCKS = 1000
+_MOST_CELLS = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class Columns:
 
 
 def _moments(values: Array, tame: Mask, pca: Pca) -> tuple[Array, Array]:
-    step = max(len(values) // (_BLOCK * _MOST_BLOCKS), 1)
+    step = max(min(values.size // (2 * _MOST_CELLS), len(values) // 2000), 1)
     values, tame = values[::step], tame[::step]
     count, total, squares = np.zeros((3, values.shape[1]))
     for block in blocks(*values.shape):
@@ -72,7 +72,8 @@ def _longest_runs(values: Array) -> Array:
 def _magnitudes(values: Array, pca: Pca) -> tuple[Array, Array]:
     size = min(_BLOCK, len(values))
     count = len(values) // size
-    stretches = values[: count * size].reshape(count, size, -1)[:: -(-count // _MOST_BLOCKS)]
+    most = max(_MOST_CELLS // (size * values.shape[1]), 32)
+    stretches = values[: count * size].reshape(count, size, -1)[:: -(-count // most)]
     # Sorting puts the gaps last.
     ordered = np.sort(np.abs(stretches).transpose(0, 2, 1), axis=2)
     middle = (size - np.isnan(ordered).sum(axis=2, keepdims=True)) // 2

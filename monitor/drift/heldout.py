@@ -8,16 +8,21 @@ _BLOCKS = 50
 _SHORTEST_BLOCK = 10
 
 
-def without_novelty(held_out: Array, in_sample: Array, allowed: float) -> Array:
-    """Bring down the stretches where holding out cost more than `allowed` times what it usually does.
+def for_final_model(held_out: Array, in_sample: Array, folds: int, novelty: float) -> Array:
+    """Held-out signals, brought down by what the final model knows and the folds' models did not.
 
-    Such a stretch was unlike all other rows, and the final model has learnt it. Left as it is, that one event would
-    set the limits. Both arrays are (3, n) and positive.
+    Both arrays are (3, n) and positive. A stretch that cost over `novelty` times the usual to hold out was unlike all
+    other rows. The final model has learnt it, and left as it is that one event would set the limits.
     """
     starts, lengths = _blocks(held_out.shape[1])
     costs = np.add.reduceat(held_out, starts, axis=1) / np.add.reduceat(in_sample, starts, axis=1)
-    most = allowed * np.maximum(np.median(costs, axis=1, keepdims=True), 1)
-    return held_out * np.repeat(np.minimum(most / costs, 1), lengths, axis=1)
+    usual = np.maximum(np.median(costs, axis=1, keepdims=True), 1)
+    # A fit errs by as much below the truth on its own rows as above it on new ones, in proportion to 1 / rows.
+    fewer = folds / (folds - 1)
+    optimism = (usual - 1) / (usual + fewer)
+    more_rows = (1 + optimism) / (1 + fewer * optimism)
+    corrected: Array = held_out * more_rows * np.repeat(np.minimum(novelty * usual / costs, 1), lengths, axis=1)
+    return corrected
 
 
 def last_step(signals: Array) -> int:

@@ -44,44 +44,57 @@ class Ladder:
     sizes: NDArray[np.int64]
     centre: Array
     spread: Array  # from the upper side alone: quiet spells do not widen it, and a long upper tail does
-    count: Array  # how many independent windows the estimate is worth
+    peak: Array  # how far above the centre the 99th percentile lies
+    count: Array  # how many independent windows the centre is worth
+    freedom: Array  # the spread's degrees of freedom
 
     @classmethod
     def measure(cls, rows: int, windows: Callable[[int], Array]) -> Self:
         """`windows(size)` gives (m, series): the values of windows that cover the rows evenly and in time order."""
         sizes = rungs(rows)
-        centre, spread, count = zip(*(_describe(windows(size), rows // size) for size in sizes.tolist()), strict=True)
-        return cls(sizes, np.array(centre), np.array(spread), np.array(count))
+        return cls(sizes, *np.stack([_describe(windows(size), rows // size) for size in sizes.tolist()], axis=1))
 
-    def upper(self, rate: float) -> Array:
-        """What a new window exceeds at this rate, allowing for the error of the estimates."""
-        quantile = student_quantile(rate, np.maximum(self.count - 1, 3))
-        return self.centre + quantile * self.spread * np.sqrt(1 + 1 / self.count)
+    def select(self, series: NDArray[np.intp]) -> Self:
+        tables = self.centre, self.spread, self.peak, self.count, self.freedom
+        return type(self)(self.sizes, *(table[:, series] for table in tables))
+
+    def upper(self, rate: float, ceiling: Array | float = np.inf) -> Array:
+        """What a new window exceeds at this rate, allowing for the error of the estimates.
+
+        Whatever the ceiling, it lies beyond what recurred in training, such as a nightly job that no bell curve fits.
+        """
+        predicted = student_quantile(rate, self.freedom) * self.spread * np.sqrt(1 + 1 / self.count)
+        beyond = normal_quantile(rate) - normal_quantile(0.01)
+        recurring = self.peak + beyond / 2 * np.minimum(self.spread, 0.5) if beyond > 0 else 0
+        return np.maximum(np.minimum(self.centre + predicted, ceiling), self.centre + recurring)
 
     def at_least(self, parent: "Ladder") -> Self:
-        """The same levels, with the parent's spread wherever that is wider."""
-        inherited = np.array([parent.lasting_spread(size) for size in self.sizes.tolist()])
-        count = np.array([at_size(parent.sizes, parent.count, size) for size in self.sizes.tolist()])
-        wider = inherited > self.spread
+        """The same levels, with the parent's spread and peak wherever those are wider."""
+
+        def inherited(table: Array) -> Array:
+            return np.array([at_size(parent.sizes, table, size) for size in self.sizes.tolist()])
+
+        # Past the parent's longest rung, leave out the noise that longer windows average away.
+        averaged = parent.spread[0] ** 2 * np.maximum(1 / parent.sizes[-1] - 1 / self.sizes, 0)[:, None]
+        lasting = np.sqrt(np.maximum(1 - averaged / (inherited(parent.spread) ** 2 + 1e-300), 0))
+        spread = lasting * inherited(parent.spread)
         return replace(
             self,
-            spread=np.where(wider, inherited, self.spread),
-            count=np.where(wider, np.maximum(count, self.count), self.count),
+            spread=np.maximum(spread, self.spread),
+            peak=np.maximum(lasting * inherited(parent.peak), self.peak),
+            freedom=np.where(spread > self.spread, np.maximum(inherited(parent.freedom), self.freedom), self.freedom),
         )
 
-    def lasting_spread(self, size: int) -> Array:
-        """The spread at this size. Past the longest rung it is less the noise that longer windows average away."""
-        averaged = self.spread[0] ** 2 * max(1 / self.sizes[-1] - 1 / size, 0)
-        spread: Array = np.sqrt(np.maximum(at_size(self.sizes, self.spread, size) ** 2 - averaged, 0))
-        return spread
 
-
-def _describe(values: Array, separate: int) -> tuple[Array, Array, Array]:
-    """`separate` is how many of these windows fit into the rows without overlap."""
+def _describe(values: Array, separate: int) -> Array:
+    """One rung's tables. `separate` is how many of these windows fit into the rows without overlap."""
     centre = values.mean(axis=0)
     away = values - centre
     spread = np.sqrt(2 * (np.maximum(away, 0) ** 2).mean(axis=0) * separate / max(separate - 1, 1))
     lag = max(round(len(values) / separate), 1)
     memory = ((away[lag:] * away[:-lag]).sum(axis=0) / ((away**2).sum(axis=0) + 1e-300)).clip(0, 1)
-    count = np.maximum(separate * (1 - memory) / (1 + memory), min(separate, _FEWEST_WINDOWS))
-    return centre, spread, count
+    fewest = min(separate, _FEWEST_WINDOWS)
+    count = np.maximum(separate * (1 - memory) / (1 + memory), fewest)
+    # Windows that overlap tell more of the spread than separate ones: by half, less a fifth for using one side.
+    freedom = np.maximum((1.2 if lag > 1 else 1) * separate * (1 - memory**2) / (1 + memory**2), fewest) - 1
+    return np.stack([centre, spread, np.quantile(away, 0.99, axis=0), count, np.maximum(freedom, 3)])

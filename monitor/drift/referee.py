@@ -10,8 +10,10 @@ from monitor.drift.baseline import Baseline
 from monitor.drift.blame import MOST_BLAMED, blame
 from monitor.drift.categories import MISSING, CategoryLimits
 from monitor.drift.faults import Inspector
+from monitor.drift.forms import SIGNALS
 from monitor.drift.ladder import at_size
-from monitor.drift.lens import SIGNALS, Lens
+from monitor.drift.lens import Lens
+from monitor.drift.levels import window_values
 from monitor.drift.patience import advance
 from monitor.drift.verdict import Blame, Reading, State, Streak, Verdict
 from monitor.drift.window import Window
@@ -50,7 +52,8 @@ class Referee:
         )
 
     def _signals(self, window: Window) -> dict[str, Reading]:
-        means, usual = (window.signals / window.scored).tolist(), self._baseline.levels.mean.tolist()
+        levels = self._baseline.levels
+        means, usual = window_values(window.terms / window.scored, levels.cap).tolist(), levels.mean.tolist()
         # The last digits of a sum depend on how its rows were batched.
         values = [float(f"{mean:.6g}") for mean in means]
         return dict(zip(SIGNALS, map(Reading, values, usual, self._limits(window.scored)), strict=True))

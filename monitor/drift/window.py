@@ -16,7 +16,7 @@ class Window:
     def __init__(self, start: int, width: int, categories: int) -> None:
         self.start = start
         self.rows = self.scored = 0
-        self.signals = np.zeros(3)
+        self.terms = np.zeros(6)
         self.total, self.squares = np.zeros((2, width))
         self.missing = np.zeros(width, dtype=np.int64)
         self.low, self.high = np.full(width, np.nan), np.full(width, np.nan)
@@ -37,9 +37,9 @@ class Window:
         if len(values) > 8 and len(still := np.flatnonzero(~(self.low < self.high))):
             self._widen(still.tolist(), values[:, still])
 
-    def add_signals(self, capped: Array, filled: Array, weights: Array) -> None:
+    def add_signals(self, terms: Array, filled: Array, weights: Array) -> None:
         """The same rows again, once they are scored. `weights` are below 1 for wild rows."""
-        self.signals += capped.sum(axis=1)
+        self.terms += terms.sum(axis=1)
         # A row's ticket depends only on its place in the window, and follows no period that the rows might have.
         tickets = np.arange(self.scored, self.scored + len(filled)) * _GOLDEN % 1
         self.scored += len(filled)

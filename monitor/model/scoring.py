@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.drift.lens import NO_BAND, Lens
+from monitor.drift.forms import NO_BAND
+from monitor.drift.lens import Lens
 from monitor.model.features import Matrix, Rows
 from monitor.model.model import Model
 from monitor.pca.arrays import blocks
@@ -20,9 +21,9 @@ class Scores:
 
 
 def score(model: Model, rows: Rows) -> Scores:
-    """`error` and `t2` treat gaps as a watch does, and `projection` is what `Model.transform` gives."""
+    """`t2` is the textbook one, undamped. Gaps are filled as in a watch, but `projection` is what `Model.transform` gives."""
     lens = Lens(model.pca, not model.features.numbers, NO_BAND)
-    signals, projection = np.full((2, len(rows)), np.nan), np.full((len(rows), model.k), np.nan, lens.dtype)
+    signals, projection = np.full((2, len(rows)), np.nan), np.full((len(rows), model.k), np.nan, rows.values.dtype)
     for block in blocks(*rows.values.shape):
         part = rows[block]
         valid = part.valid_mask() if part.problems else slice(None)

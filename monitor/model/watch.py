@@ -7,7 +7,9 @@ from numpy.typing import NDArray
 
 from monitor.config.detect import DetectConfig, WindowConfig
 from monitor.config.values import Duration
+from monitor.drift.forms import flattest_band
 from monitor.drift.lens import Lens
+from monitor.drift.levels import terms
 from monitor.drift.referee import Referee
 from monitor.drift.verdict import Streak, Verdict
 from monitor.drift.window import Window
@@ -32,10 +34,9 @@ class Watch:
     def __init__(self, model: Model, window: WindowConfig, detect: DetectConfig, streak: Streak = _WARMING) -> None:
         self._size, self._span, self._streak = window.rows, window.seconds, streak
         self._width, self._categories = model.features.width, model.baseline.categories
-        self._lens = Lens(model.pca, single=not model.features.numbers)
+        self._lens = Lens(model.pca, not model.features.numbers, flattest_band(model.pca), model.baseline.damping)
         self._referee = Referee(model.baseline, self._lens, model.features.names, detect)
-        levels = model.baseline.levels
-        self._floors, self._caps = levels.floor[:, None], levels.caps(detect.min_rise)[:, None]
+        self._levels = model.baseline.levels
         self._window = Window(0, self._width, len(self._categories))
         self._opened_at = np.nan
 
@@ -97,7 +98,7 @@ class Watch:
         missing += window.missing
         self._lens.fill(scaled, gaps)
         signals = self._lens.signals(scaled)
-        capped = signals.clip(self._floors, self._caps)
+        capped = terms(signals, self._levels.floor, self._levels.cap)
         window.add_signals(capped, scaled, np.minimum((capped[1] + capped[2]) / (signals[1] + signals[2] + 1e-9), 1))
         errors: Matrix = signals[0]
         return errors

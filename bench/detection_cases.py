@@ -1,0 +1,84 @@
+"""The sets that detection is measured on. A set is a few cases, whose windows are pooled."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+from numpy.random import Generator, default_rng
+from numpy.typing import NDArray
+
+from bench import detection_streams as streams
+from bench.detection_streams import DAY, Floats
+
+DATA = Path(os.environ.get("SHARED_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
+INVISIBLE_FAULTS = (3, 9, 15)
+HEALTHY_ROWS = 160
+
+Stream = Callable[[Generator, int], Floats]
+
+
+@dataclass(frozen=True)
+class Case:
+    """`live` is a whole number of windows, and `faulty` has a flag for each. Rows in float32 are one vector."""
+
+    train: Floats
+    live: Floats
+    window: int
+    faulty: NDArray[np.bool_]
+
+
+def tennessee(train: str, other: str) -> Iterator[Case]:
+    """Healthy: the other fault-free run and the start of every faulty run. Faulty: the rest of the 18 visible ones."""
+
+    def read(name: str) -> Floats:
+        return np.column_stack(pq.read_table(DATA / "tep" / f"{name}.parquet").columns).astype(float)
+
+    runs = {fault: read(f"d{fault:02}_te") for fault in range(1, 22)}
+    healthy = np.vstack([read(other), *(run[:HEALTHY_ROWS] for run in runs.values())])
+    faulty = np.vstack([run[HEALTHY_ROWS:] for fault, run in runs.items() if fault not in INVISIBLE_FAULTS])
+    live = np.vstack([healthy, faulty])
+    yield Case(read(train), live, 20, np.arange(0, len(live), 20) >= len(healthy))
+
+
+def embeddings(seeds: range) -> Iterator[Case]:
+    """Trained on 8,000 banking rows. The other 5,000 come twice: as they are, then with 5% of a new topic."""
+    banking, travel = (
+        np.stack(pq.read_table(DATA / "embeddings" / f"{name}.parquet")["embedding"].to_numpy()).astype(np.float32)
+        for name in ("banking", "travel_dining")
+    )
+    for random in map(default_rng, seeds):
+        train, healthy = np.split(random.permutation(banking)[:13_000], [8000])
+        mixed = healthy.copy()
+        mixed[::20] = random.permutation(travel)[:250]
+        yield Case(train, np.vstack([healthy, mixed]), 250, np.arange(40) >= 20)
+
+
+def generated(stream: Stream, rows: int, window: int, windows: int, seeds: range, incidents: bool) -> Iterator[Case]:
+    for random in map(default_rng, seeds):
+        train, live = np.split(stream(random, rows + window * windows), [rows])
+        faulty = np.zeros(windows, dtype=bool)
+        if incidents:
+            live, faulty = streams.with_incidents(random, live, train.std(axis=0), window)
+        yield Case(train, live, window, faulty)
+
+
+def sets(first_seed: int, seeds: int) -> dict[str, Iterator[Case]]:
+    many = range(first_seed, first_seed + seeds)
+    healthy, troubled = (partial(generated, seeds=many, incidents=flag) for flag in (False, True))
+    return {
+        "Tennessee Eastman, fitted on d00_te": tennessee("d00_te", "d00"),
+        "Tennessee Eastman, fitted on d00": tennessee("d00", "d00_te"),
+        "Embeddings, 5% from a new topic": embeddings(many[:5]),
+        "Independent": healthy(streams.factors, 20_000, 100, 500),
+        "AR(1) at 0.95": healthy(partial(streams.factors, memory=0.95), 20_000, 500, 500),
+        "Seasonal": healthy(streams.seasonal, 14 * DAY, 60, 500),
+        "A nightly job": healthy(streams.nightly, 14 * DAY, 60, 500),
+        "Heavy-tailed": healthy(streams.heavy_tailed, 20_000, 100, 500),
+        "200 features on 3,000 rows": healthy(partial(streams.factors, width=200, rank=10), 3000, 100, 250),
+        "Server telemetry with incidents": troubled(streams.telemetry, 14 * DAY, 60, 335),
+        "Pump sensors with incidents": troubled(streams.sensors, 5000, 50, 200),
+    }

@@ -1,0 +1,36 @@
+"""Fitting on arrays, and replaying arrays through a watch."""
+
+import numpy as np
+
+from monitor.config.detect import DetectConfig, WindowConfig
+from monitor.config.values import Duration
+from monitor.model.features import Rows
+from monitor.model.fit import fit
+from monitor.model.watch import Watch
+
+
+def named(values, categories=None, **options):
+    """A model whose features are the columns f0, f1, ..."""
+    return fit({**{f"f{i}": column for i, column in enumerate(np.asarray(values).T)}, **(categories or {})}, **options)
+
+
+def watch(model, rows=1000, seconds=0, **detect):
+    return Watch(model, WindowConfig(rows, Duration(seconds)), DetectConfig(**detect))
+
+
+def replay(model, values, rows=1000, **detect):
+    return watch(model, rows, **detect).feed(values if isinstance(values, Rows) else Rows(values)).verdicts
+
+
+def findings(verdicts):
+    assert verdicts
+    return {verdict.finding for verdict in verdicts}
+
+
+def states(verdicts):
+    assert verdicts
+    return {verdict.state for verdict in verdicts}
+
+
+def alarm_rate(verdicts):
+    return np.mean([verdict.finding != "healthy" for verdict in verdicts])
