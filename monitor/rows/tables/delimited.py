@@ -106,7 +106,7 @@ def _check_rows(chunk: str, layout: Layout, source: str, line: int) -> None:
             if len(cells) != len(layout.names) and not _is_aside(layout.delimiter.join(cells), layout):
                 raise InputError(
                     f"{source}: line {line + read:,} has {len(cells)} cell(s) where the header has "
-                    f"{len(layout.names)}. Remove it if it is no row, and quote any cell that holds {layout.delimiter!r}"
+                    f"{len(layout.names)}. Remove it if it is no row; quote any cell that holds {layout.delimiter!r}"
                 )
             read = reader.line_num
     except csv.Error:
