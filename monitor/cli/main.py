@@ -35,7 +35,7 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,  # its tracebacks print local variables, secrets among them
     rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    context_settings={"help_option_names": ["-h", "--help"], "terminal_width": 110},
 )
 for _command in _COMMANDS:
     app.command(_command.__name__.rstrip("_"))(with_config(_command))

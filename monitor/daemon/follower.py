@@ -63,7 +63,8 @@ class Follower:
                 error = now.window.readings.get("error")
                 if error:
                     answer = request_refit(self._store, config, now.version, now.state, snapshot.onset, error.value)
-            if answer and answer != self.refit:
+            under_way = self.status and (self.status.job or self.status.version != now.version)
+            if answer and answer != self.refit and not under_way:
                 log.info("%s", answer)
             self.refit = answer
 

@@ -190,4 +190,5 @@ def _log_verdict(verdict: Verdict, version: str | None) -> None:
     fields = {"state": verdict.state, "version": version, "top_features": verdict.top_features}
     fields |= msgspec.to_builtins({"readings": verdict.readings, "faults": verdict.faults, "blame": verdict.blame})
     level = logging.INFO if verdict.state == "healthy" else logging.WARNING
-    log.log(level, "%s under %s: %s", verdict.state, version, verdict.describe(), extra={"fields": fields})
+    turning = "" if verdict.finding == verdict.state else f", though this window is {verdict.finding}"
+    log.log(level, "%s under %s%s: %s", verdict.state, version, turning, verdict.describe(), extra={"fields": fields})

@@ -26,14 +26,15 @@ def status_page(status: WatcherStatus, now: float) -> str:
         _features(status),
         _action(status, now),
     )
+    charts = _charts(status)
     blame = card("Features in the last window", blame_table(status.window)) if status.window else None
     return page(
         "driftmon",
         f"{model}. This replica's partitions only, at {moment(now)}.",
         _troubles(status),
         row(*answers, least=220),
-        row(*_charts(status)),
-        row(blame, card("Stream and store", _facts(status, now))),
+        row(*charts[:1], blame, *charts[1:]),
+        row(card("Stream and store", _facts(status, now))),
         refresh=10,
     )
 
@@ -57,7 +58,9 @@ def _features(status: WatcherStatus) -> Html:
     window = status.window
     if window is None or window.finding == "healthy":
         return answer("Which features?", "none", window and f"Last window: {window.describe()}.")
-    return answer("Which features?", ", ".join(window.top_features[:3]) or "no single one", window.describe())
+    slight = {blame.feature for blame in window.blame if blame.contribution < window.blame[0].contribution / 5}
+    names = [name for name in window.top_features if name not in slight] or window.top_features
+    return answer("Which features?", ", ".join(names[:3]) or "no single one", window.describe())
 
 
 def _action(status: WatcherStatus, now: float) -> Html:
@@ -98,7 +101,7 @@ def _facts(status: WatcherStatus, now: float) -> Html:
         ("Invalid", invalid or "none"),
         ("Skipped", f"{counts.skipped:,}"),
         ("Last row", f"{_ago(status.last_row_at, now)} ago" if status.last_row_at else "none yet"),
-        ("Partitions", ", ".join(map(str, source.partitions)) or "none"),
+        ("Partitions", f"{len(source.partitions)} held: {list(source.partitions)}"),
         ("Lag", "unknown" if source.lag is None else f"{source.lag:,} rows"),
     ]
     if store and store.version:

@@ -20,6 +20,7 @@ def backtest_report(windows: Sequence[Judged], file: str, version: str | None) -
     requests = sum("request a refit" in actions for _, actions in windows)
     first = alerts[0] if alerts else None
     plotted = [Plotted(v.start, v.start + v.rows, v.state, v.readings) for v in verdicts]
+    charts = signal_cards(plotted, Axis(0, rows, "row", whole=True), refits[:_MOST_EVENTS])
     return page(
         "driftmon backtest",
         f"{rows:,} rows of {file}, judged against {version} throughout.",
@@ -30,9 +31,8 @@ def backtest_report(windows: Sequence[Judged], file: str, version: str | None) -
             answer("State at the end", verdicts[-1].state, tone=verdicts[-1].state),
             least=220,
         ),
-        row(*signal_cards(plotted, Axis(0, rows, "row", whole=True), refits[:_MOST_EVENTS])),
+        row(*charts[:1], card("Features at the first alert", blame_table(first)) if first else None, *charts[1:]),
         row(card("What would have happened", _events(windows))),
-        row(card("Features at the first alert", blame_table(first))) if first else None,
     )
 
 

@@ -68,7 +68,7 @@ class Chart:
         self._add(name, tone, self._box(start, stop, height, f"solid {tone}"))
 
     def band(self, start: float, stop: float, name: str, tone: str) -> None:
-        self._add(name, tone, self._box(start, stop, self._y.high, f"band {tone}"))
+        self._add(name, f"{tone} pale", self._box(start, stop, self._y.high, f"band {tone}"))
 
     def marker(self, x: float, text: str, tone: str = "muted") -> None:
         at = self._across(x)

@@ -122,7 +122,7 @@ def _provenance(model: Model) -> Html:
         "Source": origin.source,
         "Parent": origin.parent,
         "Offsets": ", ".join(f"partition {p}: {a:,} to {b - 1:,}" for p, (a, b) in sorted(origin.ranges.items())),
-        "Stored rows mixed in": origin.stored_rows,
+        "Stored rows mixed in": origin.stored_rows and f"{origin.stored_rows:,}",
         "Features": _some(model.features.names),
         "Categories": _some(model.features.categories),
         "Left out": "; ".join(f"{name}: {why}" for name, why in origin.left_out.items()),

@@ -39,7 +39,7 @@ def _signal_chart(signal: str, windows: Sequence[Plotted], x: Axis, markers: Seq
     for state, group in groupby(windows, key=lambda window: window.state):
         if state != "healthy":
             stretch = list(group)
-            chart.band(stretch[0].start, stretch[-1].stop, f"{state} (shaded)", state)
+            chart.band(stretch[0].start, stretch[-1].stop, state, state)
     chart.line(xs, [r.baseline for r in readings], "baseline", "muted", dashed=True)
     chart.line(xs, [r.limit for r in readings], "limit", "drifted", dashed=True)
     chart.line(xs, [r.value for r in readings], "window mean", "value")
@@ -54,7 +54,7 @@ def blame_table(verdict: Verdict) -> Html:
     )
     cells = [
         (b.feature, f"{b.contribution:.0%}", f"{b.shift:+.2f} SD", f"{b.spread:.2f}×", f"{b.missing:.0%}")
-        for b in verdict.blame
+        for b in verdict.blame[:7]
     ]
     return join(
         *faults, table(("Feature", "Share of the change", "Shift", "Spread", "Missing"), cells) if cells else None
