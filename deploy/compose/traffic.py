@@ -12,20 +12,7 @@ import typer
 from kafka import KafkaProducer
 from numpy.typing import NDArray
 
-FEATURES = [
-    "price",
-    "quantity",
-    "discount",
-    "weight",
-    "distance",
-    "items",
-    "visits",
-    "tenure",
-    "rating",
-    "returns",
-    "margin",
-    "delay",
-]
+FEATURES = ["price", "quantity", "discount", "weight", "distance", "items", "visits", "tenure", "rating", "delay"]
 LOADINGS = np.random.default_rng(0).normal(size=(3, len(FEATURES)))
 ROWS_PER_SECOND = 200
 

@@ -86,7 +86,9 @@ def _quality() -> list[Tree]:
 
 
 def _jobs() -> list[Tree]:
-    progress = "max by (kind, phase) (driftmon_job_progress_ratio * on (instance) group_right () driftmon_job_info)"
+    # A step that cannot measure its progress shows as 0, so that the job is still seen.
+    known = "driftmon_job_progress_ratio * on (instance) group_right () driftmon_job_info"
+    progress = f"max by (kind, phase) ({known} or 0 * driftmon_job_info)"
     rows = {
         "{{target}}": "max by (target) (driftmon_projection_rows)",
         "{{target}}, rejected": "max by (target) (driftmon_projection_rejected_rows)",

@@ -1,4 +1,5 @@
 import os
+import shlex
 import shutil
 
 import pytest
@@ -7,6 +8,7 @@ import yaml
 from monitor.config.load import ConfigFile
 from tests.services.kubernetes import Refused, api_server, call
 from tests.support.manifests import CHART, DEPLOY, helm, kustomize, of_kind
+from tests.support.runbook import shell_lines
 
 CLAIM = ("config.store=/data/store", "sharedClaim=models")
 SECRETS = ("secret.values.KAFKA_PASSWORD=a: b", "worker.secret.values.DSN=postgresql://db/x")
@@ -53,6 +55,13 @@ def test_a_restricted_namespace_admits_every_object_and_every_pod(tmp_path):
             assert len(cluster.kubectl("get", "pods", "-n", name, "-o", "name").split()) == 2
         cluster.apply("sidecar", kustomize(DEPLOY / "grafana"))
 
+        # The runbook's names and labels find these objects.
+        lines = [line for line in shell_lines() if line.startswith(("kubectl get", "kubectl rollout"))]
+        assert len(lines) == 3
+        for line in lines:
+            _, *arguments = shlex.split(line.replace("$NS", "sidecar").replace("$MONITOR", "recommender"))
+            assert "recommender" in cluster.kubectl(*arguments)
+
         for pod in pods(kustomize()):
             pod["metadata"]["name"] += "-lax"
             del own_container(pod)["securityContext"]["capabilities"]
@@ -72,7 +81,8 @@ def test_each_container_loads_its_config_with_what_its_pod_gives_it(form, tmp_pa
         volume = next(each for each in pod["spec"]["volumes"] if each["name"] == mount["name"])
         (tmp_path / file).write_text(maps[volume["configMap"]["name"]][file])
         with monkeypatch.context() as patch:
-            for name, value in environment.items():
+            # The shared Secret is there, and the worker's is not.
+            for name, value in (environment | {"KAFKA_PASSWORD": "secret"}).items():
                 patch.setenv(name, value)
             config = ConfigFile(tmp_path / file, None, tuple(a for a in container["args"] if "=" in a)).load()
         assert config.store.startswith(("s3://ml-models/", "/data/"))
@@ -156,6 +166,16 @@ def test_the_component_needs_a_store(example):
 def test_the_chart_refuses_values_that_cannot_work(setting, message):
     with pytest.raises(Refused, match=message):
         helm(setting)
+
+
+def test_the_chart_keeps_large_and_small_numbers_and_references(tmp_path, monkeypatch):
+    more = "config: {refit: {max_rows: 2000000}, detect: {false_alarm_rate: 0.00001}, hold_version: '${HOLD}'}"
+    (tmp_path / "values.yaml").write_text(more)
+    (config_map,) = of_kind("ConfigMap", helm(values=[tmp_path / "values.yaml"]))
+    (tmp_path / "config.yaml").write_text(config_map["data"]["config.yaml"])
+    monkeypatch.setenv("HOLD", "v7")
+    config = ConfigFile(tmp_path / "config.yaml").load()
+    assert (config.refit.max_rows, config.detect.false_alarm_rate, config.hold_version) == (2_000_000, 1e-5, "v7")
 
 
 def test_the_chart_passes_lint():

@@ -1,4 +1,4 @@
-"""Debian's Prometheus and Alertmanager, unpacked rather than installed, so that no service starts."""
+"""Real Prometheus and Alertmanager servers. Debian's packages are only unpacked, so that no service starts."""
 
 import contextlib
 import json
@@ -22,6 +22,17 @@ def program(name):
     return installed("prometheus", install) / "usr" / "bin" / name
 
 
+def _alertmanager():
+    """Built from its Go module, since Debian's looks for its templates only where the package installs them."""
+
+    def install(folder):
+        unoptimised = ["-gcflags=all=-N -l", "-ldflags=-s -w"]
+        source = "github.com/prometheus/alertmanager/cmd/alertmanager@v0.28.1"
+        run_installer("env", f"GOBIN={folder}", "CGO_ENABLED=0", "go", "install", *unoptimised, source)
+
+    return installed("alertmanager", install) / "alertmanager"
+
+
 def promtool(*arguments, input=None):
     done = subprocess.run([program("promtool"), *arguments], input=input, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -42,22 +53,23 @@ class Server:
 
 
 @contextlib.contextmanager
-def _serving(name, folder, config, *flags):
+def _serving(binary, folder, config, *flags):
     folder.mkdir()
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
     server, log = Server(), folder / "log"
-    command = [program(name), f"--config.file={folder}/config.yaml", f"--web.listen-address={server.address}", *flags]
+    command = [binary, f"--config.file={folder}/config.yaml", f"--web.listen-address={server.address}", *flags]
     with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
         try:
-            eventually(lambda: server.get("/-/ready"), what=log.read_text, ignoring=(OSError,))
+            eventually(lambda: process.poll() or server.get("/-/ready"), what=log.read_text, ignoring=(OSError,))
+            assert process.poll() is None, log.read_text()
             yield server
         finally:
             process.kill()
 
 
 def prometheus(folder, config):
-    return _serving("prometheus", folder, config, f"--storage.tsdb.path={folder}/data")
+    return _serving(program("prometheus"), folder, config, f"--storage.tsdb.path={folder}/data")
 
 
 def alertmanager(folder, config):
-    return _serving("prometheus-alertmanager", folder, config, f"--storage.path={folder}", "--cluster.listen-address=")
+    return _serving(_alertmanager(), folder, config, f"--storage.path={folder}", "--cluster.listen-address=")

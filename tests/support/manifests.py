@@ -17,10 +17,10 @@ def kustomize(folder=DEPLOY / "kustomize" / "example"):
     return list(yaml.safe_load_all(call("kubectl", "kustomize", folder)))
 
 
-def helm(*settings, name="shop", namespace="prod"):
-    values = DEPLOY / "helm" / "example-values.yaml"
-    flags = [f"--set={setting}" for setting in settings]
-    text = call("helm", "template", name, CHART, "-n", namespace, "-f", values, "--kubeconfig=/dev/null", *flags)
+def helm(*settings, name="shop", namespace="prod", values=()):
+    flags = [f"--values={file}" for file in (DEPLOY / "helm" / "example-values.yaml", *values)]
+    flags += [f"--set={setting}" for setting in settings]
+    text = call("helm", "template", name, CHART, "-n", namespace, "--kubeconfig=/dev/null", *flags)
     return [each for each in yaml.safe_load_all(text) if each]
 
 
