@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from monitor.errors import InputError, Unavailable
@@ -147,7 +147,7 @@ def test_a_rebalance_goes_back_to_the_commits_and_hands_on_their_notes(topic):
     first.source.commit({0: (4, "note 0"), 1: (6, "note 1")})
     second = stream.follow()
     both = first, second
-    eventually(lambda: all([one.poll() and one.assignments and len(one.assignments[-1]) == 1 for one in both]))
+    first.until(lambda: second.poll() and all(one.assignments and len(one.assignments[-1]) == 1 for one in both))
     assert first.assignments[-1] | second.assignments[-1] == {0: "note 0", 1: "note 1"}
     read = {int(messages.partitions[0]): messages.offsets.tolist() for messages in (one.drained() for one in both)}
     assert read == {0: list(range(4, 10)), 1: list(range(6, 10))}
@@ -158,10 +158,11 @@ def test_a_rebalance_goes_back_to_the_commits_and_hands_on_their_notes(topic):
 
 def test_a_partition_added_later_is_read_from_its_beginning(topic, kafka):
     stream = topic()
-    follower = stream.follow(start="latest").assigned()
+    quick = {"topic.metadata.refresh.interval.ms": 300} if stream.client == "confluent" else {}
+    follower = stream.follow(start="latest", options=quick).assigned()
     follower.source.commit({0: (0, "kept")})
     kafka.admin.create_partitions([NewPartitions(stream.name, 2)])[stream.name].result(60)
-    eventually(lambda: len(kafka.ends(stream.name)) == 2, ignoring=(Exception,))
+    eventually(lambda: len(kafka.ends(stream.name)) == 2, ignoring=(KafkaException,))
     stream.send([b"new"], partitions=[1])
     assert follower.read(1, probing=True).values == [b"new"]
     assert follower.assignments[-1] == {0: "kept", 1: ""}

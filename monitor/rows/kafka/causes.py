@@ -10,8 +10,10 @@ from monitor.errors import Unavailable
 _ADVICE = (
     (r"TopicAuthorization|TOPIC_AUTHORIZATION", "access to the topic is denied: grant {topic_acl}"),
     (r"GroupAuthorization|GROUP_AUTHORIZATION", "access to the group is denied: grant Read on the group {group!r}"),
-    (r"hostname mismatch|IP address mismatch", "the broker's certificate is for another host name"),
-    (r"certificate verify failed", "the broker's certificate is not trusted: set `source.kafka.tls.ca_file` to its CA"),
+    (
+        r"certificate verify failed",
+        "the broker's certificate is not trusted: it must be for this host name, and from `source.kafka.tls.ca_file`",
+    ),
     (
         r"certificate.required|bad.certificate|unknown.ca|certificate.unknown",
         "the broker wants a client certificate that it trusts: check `source.kafka.tls.cert_file` and `key_file`",
@@ -22,8 +24,8 @@ _ADVICE = (
     (r"refused", "nothing is listening there: check `source.kafka.bootstrap_servers`, and that the broker is up"),
     (r"DNS|resolve|not known", "the host name does not resolve: check `source.kafka.bootstrap_servers`"),
     (
-        r"handshake failed|disconnected|closed|reset|Invalid (frame|response)",
-        "the broker hung up: it is going down, or its listener is not {protocol} (see `source.kafka.tls` and `sasl`)",
+        r"handshake failed|disconnected|transport failure|closed|reset|Invalid (frame|response)",
+        "the connection failed: the broker is down, or its listener is not {protocol} (see `source.kafka.tls` and `sasl`)",
     ),
 )
 

@@ -29,7 +29,7 @@ class ConfluentClient:
         self._settled = False
         self._producer: Any = None
         self._consumer = self._build(Consumer, _consuming(config, member) | {"on_commit": self._on_commit})
-        self._fetcher = Fetcher(self._consumer, config.topic)
+        self._fetcher = Fetcher(self._consumer, config.topic, member)
 
     def partitions(self, topic: str | None = None) -> dict[int, bool]:
         topic = topic or self._config.topic
@@ -148,7 +148,9 @@ def _consuming(config: KafkaConfig, member: bool) -> dict[str, Any]:
         "check.crcs": True,
         "session.timeout.ms": SESSION_TIMEOUT_MS,
         "heartbeat.interval.ms": HEARTBEAT_MS,
+        "topic.metadata.refresh.interval.ms": 10_000,  # which is how the group learns of added partitions
         "fetch.max.bytes": FETCH_BYTES,
+        "max.partition.fetch.bytes": FETCH_BYTES // 4,
         "queued.max.messages.kbytes": 2 * FETCH_BYTES // 1024,
         "queued.min.messages": 20_000,
         "fetch.queue.backoff.ms": 5,

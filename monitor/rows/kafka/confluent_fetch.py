@@ -10,23 +10,26 @@ import numpy as np
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from monitor.rows.kafka.client import FETCH_BYTES, SCHEMA_HEADER, Chunk, stamped
-from monitor.rows.source import Messages
+from monitor.rows.merge import BATCH_ROWS
+from monitor.rows.source import NO_END, Messages
 
 log = logging.getLogger(__name__)
 
-_MAX_MESSAGES = 10_000
 _BEHIND_SECONDS = 0.02
+_PASSING = {KafkaError._PARTITION_EOF, KafkaError._MAX_POLL_EXCEEDED, KafkaError._TRANSPORT}
 _UNREADABLE = {KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED}
 _OUT_OF_RANGE = {KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE, KafkaError._LOG_TRUNCATION}
 
 
 class Fetcher:
-    def __init__(self, consumer: Any, topic: str) -> None:
+    def __init__(self, consumer: Any, topic: str, member: bool) -> None:
         self._consumer, self._topic = consumer, topic
+        # The library asks after the group even for a reader that never joins it, and need not be allowed to.
+        self._passing = _PASSING if member else _PASSING | {KafkaError.GROUP_AUTHORIZATION_FAILED}
         self.suspended = False
         self._next: dict[int, int] = {}  # the offset that the library will deliver next, in each partition that it has
         self._paused: set[int] = set()
-        self._damaged: set[int] = set()  # partitions in which the library has just passed over a corrupt batch
+        self._damaged: dict[int, int] = {}  # offsets passed over so far, where a partition is in a corrupt batch
         self._count = 500
 
     def suspend(self) -> None:
@@ -38,58 +41,77 @@ class Fetcher:
             self._steer(wanted)
         count = min(self._count, sum(len(span) for span in wanted.values()) or 1)
         received = self._consumer.consume(count, min(timeout, _BEHIND_SECONDS) if behind or not wanted else timeout)
-        received.sort(key=_partition)
+        if None in map(Message.partition, received):
+            self._raise_if_lasting(next(message.error() for message in received if message.partition() is None))
+            received = [message for message in received if message.partition() is not None]
+        received.sort(key=Message.partition)
         chunks = []
-        for partition, group in groupby(received, _partition):
+        for partition, group in groupby(received, Message.partition):
             if partition in wanted and partition in self._next:
                 chunks.append(self._chunk(partition, wanted[partition], list(group)))
             elif error := next(filter(None, map(Message.error, group)), None):
-                _raise_if_lasting(error)
+                self._raise_if_lasting(error)
         return chunks
 
     def _steer(self, wanted: Mapping[int, range]) -> None:
-        if any(self._next.get(partition) != span.start for partition, span in wanted.items()):
-            self._next = {partition: span.start for partition, span in wanted.items()}
-            self._consumer.assign([TopicPartition(self._topic, *place) for place in self._next.items()])
-            self._damaged.clear()
         if resumed := self._paused & wanted.keys():
             self._consumer.resume([TopicPartition(self._topic, partition) for partition in resumed])
+        moved = {partition: span.start for partition, span in wanted.items() if self._next.get(partition) != span.start}
+        if not (moved.keys() <= self._next.keys() and self._seek(moved)):
+            # This throws away what was read ahead in every partition.
+            self._next = {partition: span.start for partition, span in wanted.items()}
+            self._consumer.assign([TopicPartition(self._topic, *place) for place in self._next.items()])
         if paused := self._next.keys() - wanted.keys() - self._paused:
             self._consumer.pause([TopicPartition(self._topic, partition) for partition in paused])
         self._paused = self._paused - resumed | paused
 
-    def _chunk(self, partition: int, span: range, received: list[Any]) -> Chunk:
-        position, unreadable, at_end, parts = span.start, 0, False, []
-        errors = list(map(Message.error, received))
-        events = [i for i, error in enumerate(errors) if error is not None] if any(errors) else []
-        for start, stop in zip([-1, *events], [*events, len(received)], strict=True):
-            if start >= 0:
-                code, offset = errors[start].code(), received[start].offset()  # type: ignore[union-attr]
-                if code in _OUT_OF_RANGE:
-                    del self._next[partition]
-                    return Chunk(partition, span[:0], span.start, out_of_range=True)
-                if at_end := code == KafkaError._PARTITION_EOF:
-                    unreadable += self._passed_over(partition, range(position, min(offset, span.stop)))
-                    position = max(position, offset)
-                elif code in _UNREADABLE:
-                    log.warning("skipping a batch in partition %d: %s", partition, errors[start].str())  # type: ignore[union-attr]
-                    self._damaged.add(partition)
-                else:
-                    _raise_if_lasting(errors[start])
-            if run := received[start + 1 : stop]:
-                unreadable += self._passed_over(partition, range(position, min(run[0].offset(), span.stop)))
-                position, at_end = run[-1].offset() + 1, False
-                parts.append(self._messages(partition, run))
-        self._next[partition] = position
-        end = position if at_end else self._high_watermark(partition)
-        span = range(span.start, min(position, span.stop))
-        return Chunk(partition, span, end, Messages.concat(parts).within(span), unreadable)
+    def _seek(self, offsets: Mapping[int, int]) -> bool:
+        try:
+            for place in offsets.items():
+                self._consumer.seek(TopicPartition(self._topic, *place))
+        except KafkaException:  # the library has not begun on that partition yet
+            return False
+        self._next |= offsets
+        return True
 
-    def _passed_over(self, partition: int, gap: range) -> int:
-        if partition not in self._damaged:
-            return 0
-        self._damaged.remove(partition)
-        return len(gap)
+    def _chunk(self, partition: int, span: range, received: list[Any]) -> Chunk:
+        """The library reports the end of a partition, and its troubles, as messages among the others."""
+        events = [i for i, error in enumerate(map(Message.error, received)) if error is not None]
+        trouble = next((i for i in events if received[i].error().code() != KafkaError._PARTITION_EOF), None)
+        if trouble is not None:
+            del self._next[partition]  # what follows cannot be trusted, so the next fetch starts over
+            if trouble == 0:
+                return self._troubled(partition, span, received[0].error())
+            return self._delivered(partition, span, received[:trouble], [i for i in events if i < trouble])
+        self._next[partition] = _after(received[-1])
+        return self._delivered(partition, span, received, events)
+
+    def _delivered(self, partition: int, span: range, received: list[Any], ends: list[int]) -> Chunk:
+        self._damaged.pop(partition, None)
+        position = max(span.start, _after(received[-1]))
+        end = position if received[-1].error() else self._high_watermark(partition)
+        for i in reversed(ends):
+            del received[i]
+        span = range(span.start, min(position, span.stop))
+        return Chunk(partition, span, end, self._messages(partition, received).within(span))
+
+    def _troubled(self, partition: int, span: range, error: Any) -> Chunk:
+        if error.code() in _OUT_OF_RANGE:
+            return Chunk(partition, span[:0], span.start, out_of_range=True)
+        if error.code() not in _UNREADABLE:
+            self._raise_if_lasting(error)
+            return Chunk(partition, span[:0], NO_END)
+        # The library does not tell where a corrupt batch ends. Steps that grow slowly get past it by 6% at most.
+        if not (passed := self._damaged.get(partition, 0)):
+            log.warning("skipping the batch at partition %d, offset %d: %s", partition, span.start, error.str())
+        end = max(self._high_watermark(partition), span.start + 1)
+        span = span[: min(1 + passed // 16, end - span.start)]
+        self._damaged[partition] = passed + len(span)
+        return Chunk(partition, span, end, unreadable=len(span))
+
+    def _raise_if_lasting(self, error: Any) -> None:
+        if error.code() not in self._passing:
+            raise KafkaException(error)
 
     def _high_watermark(self, partition: int) -> int:
         return int(self._consumer.get_watermark_offsets(TopicPartition(self._topic, partition), cached=True)[1])
@@ -104,17 +126,12 @@ class Fetcher:
                 if schema_id := dict(message.headers() or ()).get(SCHEMA_HEADER):
                     values[i] = schema_id + values[i]
         if values:
-            self._count = min(_MAX_MESSAGES, FETCH_BYTES // (len(values[0]) + len(values[-1]) + 1) * 2 + 1)
+            self._count = min(BATCH_ROWS, FETCH_BYTES // (len(values[0]) + len(values[-1]) + 1) * 2 + 1)
         offsets = np.fromiter(map(Message.offset, run), np.int64, len(run))
         stamps = np.fromiter(map(itemgetter(1), map(Message.timestamp, run)), np.int64, len(run))
         return stamped(partition, values, offsets, stamps)
 
 
-def _partition(message: Any) -> int:
-    partition = message.partition()
-    return -1 if partition is None else int(partition)
-
-
-def _raise_if_lasting(error: Any) -> None:
-    if error.code() not in (KafkaError._PARTITION_EOF, KafkaError._MAX_POLL_EXCEEDED, KafkaError._TRANSPORT):
-        raise KafkaException(error)
+def _after(message: Any) -> int:
+    """An end-of-partition event already has the next offset."""
+    return int(message.offset()) + (message.error() is None)

@@ -53,6 +53,7 @@ class PythonClient:
         topic = topic or self._config.topic
         with self._explaining(topic):
             (found,) = self._metadata([MetadataRequest.MetadataRequestTopic(name=topic)])
+            self._manager.failure = None
             error = errors.for_code(found.error_code)
             if error is errors.UnknownTopicOrPartitionError:
                 raise no_such_topic(topic, [other.name for other in self._metadata(MetadataRequest.ALL_TOPICS)])

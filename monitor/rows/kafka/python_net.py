@@ -1,12 +1,22 @@
 """Builds kafka-python's consumers and producers, with guards for its defects."""
 
 import difflib
+import functools
+import gc
 import logging
+import socket
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 from kafka import KafkaConsumer, KafkaProducer
-from kafka.errors import KafkaConfigurationError, SaslAuthenticationFailedError
+from kafka.errors import (
+    KafkaConfigurationError,
+    KafkaConnectionError,
+    KafkaTimeoutError,
+    RequestTimedOutError,
+    SaslAuthenticationFailedError,
+)
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.sasl.oauth import AbstractTokenProvider
@@ -19,6 +29,9 @@ from monitor.rows.kafka.security import Tokens, tls_context
 # The library logs every retry as an error, and whole requests, passwords included, when debugging.
 logging.getLogger("kafka").setLevel(logging.CRITICAL)
 
+Received = tuple[bytes, Exception | None]
+
+_RECEIVE_BYTES = 1 << 20
 # These take objects, or steer the library's fetcher, which driftmon does not use.
 _NOT_OPTIONS = {
     *("key_deserializer", "value_deserializer", "key_serializer", "value_serializer", "kafka_client", "ssl_context"),
@@ -32,10 +45,39 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
     failure: str | None = None
 
     async def _connect(self, node: Any, conn: Any, **options: Any) -> None:
+        conn.close_future.add_errback(self._note, node)
         await super()._connect(node, conn, **options)
-        error = conn.init_future.exception
-        if not (self.closed or (self.failure and "Timeout" in type(error).__name__)):
-            self.failure = error and f"{node.host}:{node.port}: {describe(error)}"
+
+    async def _build_transport(self, node: Any, **options: Any) -> Any:
+        transport = await super()._build_transport(node, **options)
+        if self.ssl_enabled:
+            transport._sock_recv = functools.partial(_data_before_error, transport._sock_recv)
+        else:
+            transport._sock_recv = functools.partial(_receive, transport._sock)
+        return transport
+
+    def _note(self, node: Any, error: BaseException) -> None:
+        # The attempt that a deadline cuts short tells less than those before it.
+        timed_out = isinstance(error, KafkaTimeoutError | RequestTimedOutError)
+        if not (self.closed or (self.failure and timed_out)):
+            self.failure = f"{node.host}:{node.port}: {describe(error)}"
+
+
+def _data_before_error(receive: Callable[[], Received]) -> Received:
+    """The library drops a broker's last words, such as why a login failed, when they come with its hanging up."""
+    data, error = receive()
+    return data, None if data else error
+
+
+def _receive(connection: socket.socket) -> Received:
+    """In place of the library's reads of 4 KiB, which are a large part of the cost of a vector."""
+    try:
+        data = connection.recv(_RECEIVE_BYTES)
+    except BlockingIOError:
+        return b"", None
+    except OSError as error:
+        return b"", KafkaConnectionError(error)
+    return data, None if data else KafkaConnectionError("socket disconnected")
 
 
 class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
@@ -67,6 +109,7 @@ class Net:
     def close(self) -> None:
         if self.manager:
             self._built.close()
+            gc.collect()  # the sockets of refused connections are never closed, and sit in reference cycles
 
     def _client(self, **settings: Any) -> Any:
         selector = NetworkSelector(**settings)

@@ -12,9 +12,9 @@ from monitor.rows.source import NO_END, NO_MESSAGES, Messages, Polled
 
 log = logging.getLogger(__name__)
 
-# A partition is not fetched while it has its share of this waiting. Batches come whole, so it can overshoot; past
-# twice this in all, the excess is dropped and fetched again later.
-WAITING_BYTES = 12 << 20
+# Each partition has an equal share of this. It is not fetched from when half its share is waiting until that is
+# nearly used. Batches come whole and can overshoot, so when all of it is taken the excess is dropped and fetched again.
+WAITING_BYTES = 24 << 20
 # How long all the others wait for a partition that has unread offsets and gives no message.
 PATIENCE_SECONDS = 5.0
 
@@ -41,13 +41,14 @@ class Reader:
         self._ends = dict.fromkeys(starts, NO_END)
         self._ready = deque[Messages]()
         self._stalled: set[int] = set()
+        self._full: set[int] = set()
         self._waited = 0.0
         self._skipped = 0
 
     def poll(self, timeout: float) -> Polled:
         """One batch, after at most one fetch. It may be empty before the timeout, while partitions catch up."""
         if not self._ready:
-            if self._budget:
+            if self._budget and self._unread:
                 self._spend(self._budget)
                 timeout = min(timeout, self._budget.wait)
             self._fetch(timeout)
@@ -76,13 +77,15 @@ class Reader:
 
     def _fetch(self, timeout: float) -> None:
         lanes, behind = self._merge.lanes, self._behind()
-        room = [p for p, span in self._unread.items() if span and lanes[p].size < self._share]
+        self._full = {p for p, lane in lanes.items() if lane.size > self._share // (8 if p in self._full else 2)}
+        room = [p for p, span in self._unread.items() if span and p not in self._full]
         wanted = {p: self._unread[p] for p in sorted(room, key=lambda p: lanes[p].last_key)}
         awaited = {p for p in behind - self._stalled if not lanes[p].size}
         began = self._clock()
         chunks = self._client.fetch(wanted, timeout, behind=bool(behind.intersection(wanted)))
         for chunk in chunks:
             self._add(chunk)
+        self._shed()
         served = {chunk.partition for chunk in chunks if len(chunk.messages)}
         self._stalled -= served
         self._waited = self._waited + self._clock() - began if awaited and not awaited & served else 0
@@ -92,20 +95,22 @@ class Reader:
             self._waited = 0
 
     def _add(self, chunk: Chunk) -> None:
-        partition, lanes = chunk.partition, self._merge.lanes
+        partition = chunk.partition
         unread = self._unread[partition]
         if chunk.out_of_range:
             position = self._first_retained(partition, unread.start)
         else:
             self._ends[partition], position = chunk.end, chunk.span.stop
             self._skipped += chunk.unreadable
-            lanes[partition].add(chunk.messages)
-            if len(chunk.messages) and not chunk.unreadable and self._overfull():
-                position = lanes[partition].trim(self._share) or position
+            self._merge.lanes[partition].add(chunk.messages)
         self._unread[partition] = range(position, unread.stop)
 
-    def _overfull(self) -> bool:
-        return sum(lane.size for lane in self._merge.lanes.values()) > 2 * WAITING_BYTES
+    def _shed(self) -> None:
+        lanes = self._merge.lanes
+        if sum(lane.size for lane in lanes.values()) > WAITING_BYTES:
+            for partition, lane in lanes.items():
+                if (dropped := lane.trim(self._share)) is not None:
+                    self._unread[partition] = range(dropped, self._unread[partition].stop)
 
     def _first_retained(self, partition: int, position: int) -> int:
         first = self._client.offsets([partition], EARLIEST)[partition]
