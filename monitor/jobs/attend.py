@@ -93,7 +93,8 @@ class _Vigil:
                 if job is None or job.id != job_id:
                     return
                 status = job_status(self._store, job)
-                self._report(status)
+                if not (self._here and status.phase == "requested"):
+                    self._report(status)
                 self._lend_a_hand(job)
                 reached = time.monotonic()
                 attended = reached if self._here or status.phase == "running" else attended

@@ -16,7 +16,6 @@ from monitor.store.records import Gate, Trigger
 
 MAX_RATIO = 0.9
 RECALL_CORPUS, RECALL_QUERIES = 5000, 400
-_FED_AT_ONCE = 8192
 _HUGE = 1e9
 
 
@@ -54,11 +53,10 @@ def persistent(parent: Model, newest: Rows, verdict: Verdict, trigger: Trigger, 
 
 def quality(parent: Model, rows: Rows, newest: Verdict, config: Config) -> Gate:
     """Neither the newest rows nor any stretch of the rest is what the watcher would call broken."""
-    watch = Watch(parent, config.window, config.detect)
-    blocks = range(0, len(rows), _FED_AT_ONCE)
-    windows = [verdict for at in blocks for verdict in watch.feed(rows[at : at + _FED_AT_ONCE], None).verdicts]
+    windows = Watch(parent, config.window, config.detect).feed(rows).verdicts
     broken = [verdict for verdict in windows if verdict.finding == "broken"]
     figures: dict[str, float] = {"rows": len(rows), "invalid": len(rows.problems), "broken_windows": len(broken)}
+    # A lone window, or a few among hundreds, would not have alerted either.
     lasting = len(broken) >= min(config.detect.patience, len(windows)) and len(broken) > len(windows) / 100
     if newest.finding != "broken" and not lasting:
         return Gate("quality", "passed", f"the {len(rows):,} rows are not broken", figures)
@@ -78,8 +76,7 @@ def better(candidate: Model, parent: Model, held_out: Rows, trigger: Trigger, co
     figures = {**_figures(verdict, signal), "ratio": ratio, "max_ratio": most}
     found = f"on {len(held_out):,} held-out rows the candidate leaves {ratio:.2f} of {parent.version}'s error"
     if ratio > most:
-        advice = "`driftmon refit` accepts the present level as normal"
-        return Gate("better", "failed", f"no better axes exist: {found}, above {most:.2g}; {advice}", figures)
+        return Gate("better", "failed", f"no better axes exist: {found}, above {most:.2g}", figures)
     if signal in verdict.exceeded:
         why = f"the data is still changing: under the candidate, the newest rows' {_against_limit(verdict, signal)}"
         return Gate("better", "failed", why, figures)
@@ -108,7 +105,8 @@ def recall(candidate: Model, parent: Model, stored: Mapping[str, Matrix], live: 
     detail = f"recall@10 goes from {', '.join(found)}"
     if passed:
         return Gate("recall", "passed", detail, figures)
-    return Gate("recall", "failed", f"{detail}, a fall of more than refit.recall_tolerance", figures)
+    why = f"{parent.k} components may be too few for both the old rows and the new"
+    return Gate("recall", "failed", f"{detail}, a fall beyond refit.recall_tolerance: {why}", figures)
 
 
 def _recall(model: Model, queries: Matrix, corpus: Matrix) -> float:

@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config.root import Config
+from monitor.jobs.change import after_onset, latest_stretch
 from monitor.jobs.extent import Extent, TooFewRows, eligible, replay_of, size
 from monitor.model.features import Rows
 from monitor.model.model import Model
-from monitor.model.scoring import score
-from monitor.model.watch import judge
 from monitor.rows.decode.open import open_decoder
 from monitor.rows.sample import newest, sample
 from monitor.rows.source import Messages, Replay
@@ -20,7 +19,6 @@ from monitor.store.records import Order, Setback
 
 # Wide rows are sampled more thinly, but never below `min_rows`.
 MAX_VALUES = 2**25
-_SCORED_AT_ONCE = 8192
 
 
 @dataclass(frozen=True)
@@ -55,9 +53,9 @@ def gather(
     if len(rows) < (least if total < limit else least // 4):
         raise TooFewRows(len(rows), order, config)
     if not bounded:
-        start = _change(parent, rows, min(least, len(rows)), config)
+        start = latest_stretch(parent, rows, least, config)
     else:
-        start = 0 if order.trigger == "person" else _change(parent, rows, len(rows) // 2, config)
+        start = 0 if order.trigger == "person" else after_onset(parent, rows, len(rows) // 2, config)
     count = len(rows) - start
     held = max(min(max(config.window.rows, count // 10), count // 5), 1)
     ends = {partition: span.stop for partition, span in extent.items()}
@@ -82,34 +80,13 @@ def _decode(
     parts, origins, done = [decoder.decode([])], [np.empty((0, 2), np.int64)], 0
     for messages in batches:
         rows, origin = decoder.decode(messages.values), np.column_stack([messages.partitions, messages.offsets])
-        if others := [i for i, problem in rows.problems.items() if problem.reason == "not_a_row"]:
-            kept = np.delete(np.arange(len(rows)), others)
+        if (kept := rows.real_indices()) is not None:
             rows, origin = rows.take(kept), origin[kept]
         parts.append(rows)
         origins.append(origin)
         done += len(messages)
         progress(done)
     return Rows.concat(parts), np.concatenate(origins)
-
-
-def _change(parent: Model, rows: Rows, keep: int, config: Config) -> int:
-    """Where the rows turn from the parent's normal to the level of the newest ones, leaving at least `keep`.
-
-    A streak begins with a window, and the change came somewhere inside it. Rows from before would bend the candidate's
-    axes and widen its limits. The estimate is the lowest point of the cumulative sum about the midway level.
-    """
-    spare, probe = len(rows) - keep, max(keep // 2, 1)
-    if spare <= 0:
-        return 0
-    verdict = judge(parent, rows[-probe:], config.window, config.detect)
-    signal = next((name for name in ("error", "t2") if name in verdict.exceeded), None)
-    if signal is None:  # no score for each row shows this change, so a whole window is left out
-        return min(config.window.rows, spare // 2) if verdict.exceeded else 0
-    blocks = range(0, len(rows), _SCORED_AT_ONCE)
-    values = np.concatenate([getattr(score(parent, rows[at : at + _SCORED_AT_ONCE]), signal) for at in blocks])
-    values = np.minimum(values, np.nanquantile(values[-probe:], 0.99))
-    midway = (verdict.readings[signal].baseline + np.nanmean(values[-probe:])) / 2
-    return int(np.argmin(np.nancumsum(np.concatenate([[0], values[:spare] - midway]))))
 
 
 def _ranges(origins: NDArray[np.int64]) -> Extent:

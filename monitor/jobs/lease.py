@@ -30,10 +30,10 @@ class Stopped(Refused):
     """The runner was asked to stop."""
 
 
-def identity() -> str:
-    """Who is acting, for the ledger."""
+def identity(role: str | None = None) -> str:
+    """Who is acting, for the ledger: a program in some role, or else the person who runs this command."""
     try:
-        user = getpass.getuser()
+        user = role or getpass.getuser()
     except (KeyError, OSError):  # a container's user often has no name
         user = f"uid{os.getuid()}"
     return f"{user}@{socket.gethostname()}"

@@ -35,7 +35,9 @@ def request_refit(
         if why_not := refusal(found, slot.now):
             return None
         order = Order("refit", state, since=onset.time, offsets=onset.offsets, level=level, needs=needs(config))
-        return transitions.request(found, slot, order, identity(), f"{parent} has {state}, with error {level:.4g}")
+        return transitions.request(
+            found, slot, order, identity("watcher"), f"{parent} has {state}, with error {level:.4g}"
+        )
 
     entry = None if why_not else store.ledger.append(request)
     return f"requested a refit as job {entry.number}" if entry else f"no refit requested: {why_not}"
@@ -51,7 +53,7 @@ def request_scheduled(store: Store, config: Config, due: float) -> str:
         if why_not := "it has been requested already" if answered else obstacle(found, config.refit, slot.now):
             return None
         order, reason = Order("refit", "schedule", needs=needs(config)), f"refit.schedule is {config.refit.schedule}"
-        return transitions.request(replace(found, scheduled=due), slot, order, identity(), reason)
+        return transitions.request(replace(found, scheduled=due), slot, order, identity("watcher"), reason)
 
     entry = store.ledger.append(request)
     return f"requested the scheduled refit as job {entry.number}" if entry else f"no scheduled refit: {why_not}"

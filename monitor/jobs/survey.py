@@ -46,7 +46,7 @@ def survey(store: Store, config: Config, state: State) -> None:
     behind = tuple(name for name, check in checks.items() if check.behind)
     reachable = not any(check.error for check in checks.values())
     if behind or (reachable and _untidy(state, grace.horizon(last, now, config.refit))):
-        store.ledger.append(partial(transitions.upkeep, pin=store.pin(state), targets=behind, actor=identity()))
+        store.ledger.append(partial(transitions.upkeep, pin=store.pin(state), targets=behind, actor=identity("runner")))
     # Written last, so that a crash in between leaves the survey due.
     store.notes.record(Survey(now, state.pinned_at, checks, grace.gaps(last, now, config.refit)))
 

@@ -54,7 +54,7 @@ def try_refit(
         return Declined((lasting,), "dismissed", lasting.detail, lambda now: None)
     found = (lasting, _weigh(gates.quality(parent, read.rows, newest, config), order))
     if found[-1].result == "failed":
-        return _rejected(found, read, newest, order)
+        return _rejected(found, read, newest)
 
     live = read.training
     stored = _sample(targets, parent, len(live), observer)
@@ -66,7 +66,7 @@ def try_refit(
         _weigh(gates.recall(candidate, parent, stored, read.held_out, config), order),
     )
     if any(gate.result == "failed" for gate in after):
-        return _rejected(found + after, read, newest, order)
+        return _rejected(found + after, read, newest)
     return Passed(found + after, candidate)
 
 
@@ -79,12 +79,12 @@ def _weigh(gate: Gate, order: Order) -> Gate:
     return replace(gate, result="overridden") if gate.result == "failed" and gate.name in order.overrides else gate
 
 
-def _rejected(found: tuple[Gate, ...], read: Gathered, newest: Verdict, order: Order) -> Declined:
+def _rejected(found: tuple[Gate, ...], read: Gathered, newest: Verdict) -> Declined:
     gate = next(gate for gate in found if gate.result == "failed" and gate.name != "persistent")
-    advice = f"; `--override {gate.name}` refits all the same" if order.trigger == "person" else ""
+    advice = "" if gate.name == "better" else f"; `driftmon refit --override {gate.name}` refits all the same"
     level = margin = None
     if gate.figures.get("ratio", 0) > gate.figures.get("max_ratio", 0):
-        error = newest.readings["error"]
+        error, advice = newest.readings["error"], "; `driftmon refit` accepts the present level as normal"
         level, margin = error.value, max(MOVED, error.limit / error.baseline if error.baseline else 0)
     detail = f"the {gate.name} gate failed: {gate.detail}{advice}"
     return Declined(found, "rejected", detail, lambda now: Setback(now, 0, level, margin, read.ends))

@@ -109,8 +109,14 @@ def test_rows_from_before_the_change_in_the_first_window_are_left_out(site):
     assert 145 <= load(site.store).provenance.ranges[0][0] <= 160
 
 
+def test_a_forced_refit_on_healthy_rows_leaves_out_what_came_before_them(site):
+    site.send(np.vstack([drifted(2000), healthy(3000)]))
+    site.ok("refit", "--reason", "refresh", "--wait")
+    assert load(site.store).provenance.ranges == {0: (2000, 4700)}
+
+
 def test_a_forced_refit_takes_the_rows_since_the_change(site):
-    site.send(np.vstack([healthy(6000), drifted(1500)]))
+    site.send(np.vstack([drifted(3000, mixing=3), healthy(3000), drifted(1500)]))
     site.ok("refit", "--reason", "new product", "--wait")
     assert 5990 <= load(site.store).provenance.ranges[0][0] <= 6010
     assert site.judge(drifted(200, seed=3)).finding == "healthy"
