@@ -4,6 +4,7 @@ import errno
 import io
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -17,6 +18,9 @@ from monitor.rows.objects import ObjectInfo
 
 if TYPE_CHECKING:
     from obstore import GetOptions, ObjectMeta
+
+_REPEATS = 8
+_REPEAT_SECONDS = 2
 
 
 class Bucket:
@@ -67,6 +71,17 @@ class Bucket:
             self._store.put(self._path(key), data)
 
     def create(self, key: str, data: bytes) -> bool:
+        # A server may drop the connection after refusing one create, and the library does not repeat the next.
+        deadline = time.monotonic() + _REPEAT_SECONDS
+        for _ in range(_REPEATS):
+            try:
+                return self._create(key, data)
+            except Unavailable:
+                if time.monotonic() > deadline:
+                    raise
+        return self._create(key, data)
+
+    def _create(self, key: str, data: bytes) -> bool:
         with self._failing("write", key):
             try:
                 self._store.put(self._path(key), data, mode="create")

@@ -55,7 +55,7 @@ class Folder:
         return True
 
     def delete(self, keys: Iterable[str]) -> None:
-        folders = set()
+        folders: set[Path] = set()
         for key in keys:
             with self._failing("delete", key):
                 self._path(key).unlink(missing_ok=True)

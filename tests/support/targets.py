@@ -2,7 +2,7 @@
 
 import io
 import json
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cache
 
 import numpy as np
@@ -15,6 +15,7 @@ from monitor.config.load import ConfigFile
 from monitor.errors import Refused
 from monitor.jobs.targets.base import Lease
 from monitor.jobs.targets.open import open_targets
+from monitor.model.model import Model
 from monitor.rows.objects import open_objects
 
 WIDTH = 12
@@ -31,6 +32,18 @@ def vectors(count, seed=0, width=WIDTH):
 def model(version="v1", k=4, width=WIDTH):
     rows = vectors(600, seed=100 + int(version[1:]), width=width)
     return replace(monitor.fit(rows, components=k), version=version)
+
+
+def watched(model, notice):
+    """The same model, which calls `notice` with each batch that it is to project for storing."""
+
+    class Watched(Model):
+        def transform(self, rows):
+            if rows.dtype == np.float32:
+                notice(rows)
+            return super().transform(rows)
+
+    return Watched(**{field.name: getattr(model, field.name) for field in fields(model)})
 
 
 def lease(job=1, epoch=None, store="store-a", check=lambda: None, progress=lambda done, total: None):

@@ -25,7 +25,7 @@ from monitor.rows.tables.arrow import find_columns, leaf_arrays, to_rows
 
 _SHARD_ROWS = 131_072  # or one row group, if that is larger
 _BATCH_VALUES = 400_000  # small enough to stay in the cache from decoding to projecting
-_BUFFER_BYTES = 4 << 20  # shared by the columns
+_DISK_BUFFER, _S3_BUFFER = 256 << 10, 8 << 20  # bytes, shared by the columns
 _SAMPLED_SHARDS = 32
 _SUFFIXES = (".parquet", ".parq", ".pq")
 
@@ -54,7 +54,8 @@ class ParquetShard:
         stored = _stored(self.config, features)
         count = min(_BATCH_VALUES // stored.width, 16_384)
         objects = open_objects(self.config.input)
-        with _opened(objects, self.file, _BUFFER_BYTES // (1 + len(columns_of(stored)))) as file:
+        buffer = _DISK_BUFFER if self.config.input.is_local else _S3_BUFFER
+        with _opened(objects, self.file, max(buffer // (1 + len(columns_of(stored))), 16 << 10)) as file:
             columns = _columns(file, self.config, stored, objects.url(self.file.key))
             for group in self.groups:
                 for batch in file.iter_batches(count, [group], columns, use_threads=False):
@@ -117,8 +118,11 @@ class ParquetInput:
             return False
         if path.suffix or info.size < 4:
             return path.suffix.lower() in _SUFFIXES
-        with self._objects.open(info.key) as file:  # Hive and Athena give their files no suffix
-            return file.read(4) == b"PAR1"
+        try:
+            with self._objects.open(info.key) as file:  # Hive and Athena give their files no suffix
+                return file.read(4) == b"PAR1"
+        except FileNotFoundError:
+            return False
 
     def _shards(self, files: list[ObjectInfo], features: Features | None) -> list[ParquetShard]:
         stored = _stored(self._config, features) if features else Features()

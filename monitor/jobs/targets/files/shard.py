@@ -1,5 +1,6 @@
 """A shard is the unit of work and of resumption. `run_shard` is the same on a thread and on a Dask worker."""
 
+import io
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -158,10 +159,10 @@ class _Files:
         task, table = self._task, pa.Table.from_batches(self._waiting)
         # Its number goes into the file, so that two stretches of equal rows get two names.
         table = table.replace_schema_metadata({"model_version": task.version, "part": str(len(self._keys))})
-        sink = pa.BufferOutputStream()
+        sink = io.BytesIO()
         # Projections do not compress, and trying costs more than computing them.
         pq.write_table(table, sink, compression="none", use_dictionary=False, write_statistics=table.column_names[:-1])
-        data = sink.getvalue().to_pybytes()
+        data = sink.getvalue()
         self._keys.append(task.output.write(self._folder, task.shard.source, data, "parquet", task.reusable))
         self.rows += table.num_rows
         self._waiting, self._bytes = [], 0

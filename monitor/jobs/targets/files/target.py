@@ -19,7 +19,6 @@ from monitor.jobs.targets.files.shard import WORK_FOLDER, Changed, Input, Receip
 from monitor.jobs.targets.project import SHOWN_IDS, check_counts, check_sample, nothing_projected
 from monitor.model.features import Features, Matrix
 from monitor.model.model import Model
-from monitor.rows.objects import open_objects
 from monitor.rows.tables.arrow import to_column
 from monitor.store.generation import Generation
 
@@ -53,8 +52,12 @@ class FileTarget:
     def behind(self, generation: Generation) -> bool:
         if self.input.snapshot() != generation.snapshot.get("input"):
             return True
-        objects = open_objects(self.location)
-        return not {objects.url(info.key) for info in objects.list(generation.version)} >= set(_files(generation))
+        output = Output(self.location, self.name, "", 0)
+        tags = _manifest(output, generation).tags
+        return not (
+            tags.items() <= output.tags(generation.version).items()
+            and set(map(output.objects.url, tags)) == set(_files(generation))
+        )
 
     def sync(self, model: Model, previous: Generation | None, lease: Lease) -> Generation:
         for _ in range(_ATTEMPTS - 1):
@@ -153,7 +156,7 @@ def _manifest(output: Output, generation: Generation | None) -> Manifest:
         try:
             return msgspec.json.decode(output.read(generation.snapshot["manifest"], ""), type=Manifest)
         except Corrupt as error:
-            log.warning("%s; building the generation afresh", error)
+            log.warning("%s; the generation will be built afresh", error)
     return Manifest()
 
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,13 @@ from monitor.model.features import Features, Matrix
 from monitor.rows.decode.open import open_decoder
 from monitor.rows.open import open_replay
 from monitor.rows.sample import sample
-from monitor.rows.source import Messages
+from monitor.rows.source import Messages, Replay
 
 log = logging.getLogger(__name__)
 
 _SHARD_OFFSETS = 100_000
+_NO_WITNESS = "-"
+_WITNESS_OFFSETS = 8  # the very last may be a transaction's marker
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class TopicShard:
     series: str  # the same for a partition's shards for as long as its offsets keep their meaning
     partition: int
     span: range
+    witness: str = _NO_WITNESS  # of its last message, to tell later whether the partition is still the same one
     folder = ""
     exact = False  # tombstones, aborted records and retention leave gaps
 
@@ -39,7 +42,7 @@ class TopicShard:
 
     @property
     def source(self) -> str:
-        return f"partition {self.partition} offsets {self.span.start} {self.span.stop} {self.series}"
+        return f"partition {self.partition} offsets {self.span.start} {self.span.stop} {self.series} {self.witness}"
 
     @property
     def size(self) -> int:
@@ -74,11 +77,12 @@ class TopicInput:
         return self._snapshot(self._extent())
 
     def plan(self, features: Features, earlier: list[str]) -> tuple[dict[str, Any], list[Shard]]:
-        extent = self._extent()
         old = [self._shard(source) for source in earlier]
         shards: list[Shard] = []
-        for partition, retained in sorted(extent.items()):
-            shards += self._extend(partition, retained, [shard for shard in old if shard.partition == partition])
+        with closing(open_replay(self._origin)) as replay:
+            extent = replay.extent()
+            for partition, retained in sorted(extent.items()):
+                shards += self._extend(replay, partition, retained, [s for s in old if s.partition == partition])
         return self._snapshot(extent), shards
 
     def sample(self, features: Features, count: int) -> Matrix | None:
@@ -95,20 +99,34 @@ class TopicInput:
         return {"source": self._identity, "ends": {str(partition): span.stop for partition, span in extent.items()}}
 
     def _shard(self, source: str) -> TopicShard:
-        _, partition, _, start, stop, series = source.split()
-        return TopicShard(self._origin, series, int(partition), range(int(start), int(stop)))
+        _, partition, _, start, stop, series, witness = source.split()
+        return TopicShard(self._origin, series, int(partition), range(int(start), int(stop)), witness)
 
-    def _extend(self, partition: int, retained: range, old: list[TopicShard]) -> list[TopicShard]:
+    def _extend(self, replay: Replay, partition: int, retained: range, old: list[TopicShard]) -> list[TopicShard]:
         series, start = self._identity, retained.start
-        if old and (not old[-1].series.startswith(self._identity) or retained.stop < old[-1].span.stop):
+        if old and not self._continues(replay, retained, old[-1]):
             log.warning("partition %d is not the one that was projected; starting again from what it holds", partition)
             series, old = self._identity + digest(old[-1].series)[:8], []
         elif old:
             series, start = old[-1].series, max(start, old[-1].span.stop)
             if missed := start - old[-1].span.stop:
                 log.warning("%d offsets of partition %d expired before they could be projected", missed, partition)
-        spans = _aligned(range(start, retained.stop))
-        return old + [TopicShard(self._origin, series, partition, span) for span in spans]
+        new = [TopicShard(self._origin, series, partition, span) for span in _aligned(range(start, retained.stop))]
+        if new:
+            new[-1] = replace(new[-1], witness=_witness(replay, partition, new[-1].span[-_WITNESS_OFFSETS:]))
+        return old + new
+
+    def _continues(self, replay: Replay, retained: range, last: TopicShard) -> bool:
+        if not last.series.startswith(self._identity) or retained.stop < last.span.stop:
+            return False
+        if last.witness == _NO_WITNESS or (offset := int(last.witness.partition(":")[0])) not in retained:
+            return True
+        return _witness(replay, last.partition, range(offset, offset + 1)) in (last.witness, _NO_WITNESS)
+
+
+def _witness(replay: Replay, partition: int, span: range) -> str:
+    found = [f"{m.offsets[-1]}:{digest(bytes(m.values[-1]))[:8]}" for m in replay.read(partition, [span]) if len(m)]
+    return found[-1] if found else _NO_WITNESS
 
 
 def _aligned(offsets: range) -> Iterator[range]:

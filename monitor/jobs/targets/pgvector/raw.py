@@ -16,8 +16,10 @@ _NUMBERS = ("int2", "int4", "int8", "float4", "float8", "numeric")
 _PGVECTOR = ("vector", "halfvec")
 _VECTORS = (*_PGVECTOR, *(f"_{kind}" for kind in _NUMBERS))
 
-_DIGEST = """('x' || encode(substr(sha256(
-    convert_to(coalesce({id}::text, ''), 'UTF8') || coalesce({raw}, '')), 1, 8), 'hex'))::bit(64)::bigint"""
+# The 64-bit hash of hash partitioning, which PostgreSQL keeps the same from release to release.
+_DIGEST = (
+    """hash_array_extended(ARRAY[coalesce({raw}, '')], hashtextextended(coalesce({id}::text, '') COLLATE "C", 0))"""
+)
 # OFFSET 0 keeps the planner from computing a column once for each use of it.
 _ROWS = """(SELECT raw, id, {digest} AS digest
     FROM (SELECT {raw} AS raw, s.{id} AS id FROM {table} s WHERE {only} OFFSET 0) encoded OFFSET 0)"""

@@ -5,14 +5,16 @@ deleted, and rows of the snapshot that the table lacks are loaded. That is the f
 """
 
 import random
-from collections.abc import Iterable
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from itertools import islice
 from typing import Any
 
 import numpy as np
 from psycopg import sql
+from threadpoolctl import threadpool_limits
 
 from monitor.config.targets import PgvectorConfig
 from monitor.errors import InputError
@@ -29,6 +31,15 @@ _BATCHES_A_SHARD = 8
 _SAMPLED_ROWS = 256
 _SAME = "t.{id} = s.id AND t.digest = s.digest"
 _OPERATORS = {"l2": "vector_l2_ops", "cosine": "vector_cosine_ops", "inner_product": "vector_ip_ops"}
+
+
+@dataclass
+class _Shard:
+    """Rows in the form that COPY takes."""
+
+    rows: int = 0
+    projected: list[bytes] = field(default_factory=list)
+    rejected: list[bytes] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -82,10 +93,7 @@ class Sync:
         self.lease.progress(done, total)
         lacking = f"SELECT * FROM {{rows}} s WHERE NOT EXISTS (SELECT FROM {{table}} t WHERE {_SAME})"
         with closing(copy_out(reader, compose(lacking, **self._names), self._layout)) as batches:
-            while count := self._write(islice(batches, _BATCHES_A_SHARD)):
-                if not live:
-                    self.owned.commit(self.lease)
-                    self.owned.begin(self.lease)
+            for count in self._load_shards(batches, live):
                 self.lease.check()
                 self.lease.progress(done := done + count, total)
         generation = self._verified(total)
@@ -99,7 +107,7 @@ class Sync:
         operators = _OPERATORS[self.config.metric]
         steps = []
         if not any(is_key for is_key, _ in present):
-            steps += ["ALTER TABLE {table} ADD PRIMARY KEY ({id}); ANALYZE {table}"]
+            steps += ["ALTER TABLE {table} ADD PRIMARY KEY ({id}); ANALYZE {table} ({id}, digest)"]
         if self.config.index == "hnsw" and (False, operators) not in present:
             steps += [f"CREATE INDEX ON {{table}} USING hnsw (projection {operators})"]
         for step in steps:
@@ -129,18 +137,33 @@ class Sync:
             self._run(f"DELETE FROM {{table}} t WHERE NOT EXISTS (SELECT FROM {{rows}} s WHERE {_SAME})")
         return int(self._run("SELECT count(*) FROM {table}")[0][0])
 
-    def _write(self, batches: Iterable[Copied]) -> int:
-        projected, rejected, count = [], [], 0
+    def _load_shards(self, batches: Iterator[Copied], live: bool) -> Iterator[int]:
+        """Yields each shard's rows once they are written. One shard is written while the next is read."""
+        with threadpool_limits(1), ThreadPoolExecutor(1) as writer:
+            shard = self._project(islice(batches, _BATCHES_A_SHARD))
+            while shard.rows:
+                writing = writer.submit(self._write, shard, live)
+                shard = self._project(islice(batches, _BATCHES_A_SHARD))
+                yield writing.result()
+
+    def _project(self, batches: Iterator[Copied]) -> _Shard:
+        shard = _Shard()
         for batch in batches:
             done = project(self.model, batch.rows(self._layout), batch.no_id)
-            projected.append(batch.with_vectors(done.kept, done.projections))
+            shard.projected.append(batch.with_vectors(done.kept, done.projections))
             for reason in set(done.reasons.values()):
                 chosen = np.array([i for i, why in done.reasons.items() if why == reason])
-                rejected.append(batch.with_text(chosen, reason))
-            count += len(done.kept)
-        copy_in(self.owned.database, compose("{table} (projection, {id}, digest)", **self._names), projected)
-        copy_in(self.owned.database, compose("{rejected} (reason, {id}, digest)", **self._names), rejected)
-        return count
+                shard.rejected.append(batch.with_text(chosen, reason))
+            shard.rows += len(done.kept)
+        return shard
+
+    def _write(self, shard: _Shard, live: bool) -> int:
+        copy_in(self.owned.database, compose("{table} (projection, {id}, digest)", **self._names), shard.projected)
+        copy_in(self.owned.database, compose("{rejected} (reason, {id}, digest)", **self._names), shard.rejected)
+        if not live:
+            self.owned.commit(self.lease)
+            self.owned.begin(self.lease)
+        return shard.rows
 
     def _verified(self, total: int) -> Generation:
         (rows, rows_sum), (rejected, rejected_sum) = (
@@ -170,15 +193,16 @@ class Sync:
 
     def _recompute(self) -> None:
         """Through the server's own conversions, so that a fault in our binary format cannot hide itself."""
-        pairs = self._run(
-            """WITH chosen AS (SELECT {id} FROM {table} ORDER BY digest # {salt}::bigint LIMIT {count})
-            SELECT {values}, t.projection::real[] FROM chosen JOIN {table} t USING ({id}) JOIN {source} s USING ({id})
-            WHERE t.digest = {digest}""",
+        chosen = self._run(
+            """SELECT digest, {id}::text, projection::real[]
+            FROM (SELECT * FROM {table} ORDER BY digest # {salt}::bigint LIMIT {count}) chosen""",
             salt=random.Random(self.lease.epoch).getrandbits(64) - 2**63,
             count=_SAMPLED_ROWS,
-            values=self.raw.values,
-            digest=self.raw.digest,
         )
-        if pairs:
-            raw, stored = (np.array(column) for column in zip(*pairs, strict=True))
-            check_sample(self.model, raw, stored, self.owned.location(self._suffix))
+        ids = sql.SQL(", ").join([None, *(name for _, name, _ in chosen)])
+        query = "SELECT {digest}, {values} FROM {source} s WHERE {id} IN ({ids})"
+        raw = dict(self._run(query, digest=self.raw.digest, values=self.raw.values, ids=ids))
+        # A row that has changed since the snapshot has another digest, and is the next sync's work.
+        if pairs := [(raw[digest], projection) for digest, _, projection in chosen if digest in raw]:
+            values, stored = (np.array(column) for column in zip(*pairs, strict=True))
+            check_sample(self.model, values, stored, self.owned.location(self._suffix))

@@ -5,16 +5,16 @@ rows have three fields: values, an id and a digest. The last two, the tail, go f
 id can be of any type.
 """
 
+import selectors
 import struct
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from psycopg import sql
+from psycopg import Copy, errors, pq, sql
 
 from monitor.jobs.targets.pgvector.database import Database, compose
 from monitor.model.features import MAX_MAGNITUDE, Problem, Reason, Rows
@@ -91,9 +91,8 @@ class Copied:
 
 def copy_out(database: Database, query: sql.Composable, layout: np.dtype[Any]) -> Generator[Copied, None, None]:
     with database.connection.cursor().copy(compose("COPY ({query}) TO STDOUT (FORMAT binary)", query=query)) as copy:
-        # The server sends a message for each row. The header comes with the first, and the trailer after the last.
-        messages, skip = iter(copy), len(_HEADER)
-        while batch := list(islice(messages, min(_BATCH_BYTES // layout.itemsize, 10_000))):
+        skip = len(_HEADER)  # it comes with the first row
+        for batch in _messages(copy, min(_BATCH_BYTES // layout.itemsize, 10_000)):
             batch[0], skip = batch[0][skip:], 0
             if batch[-1] == _TRAILER:
                 batch.pop()
@@ -101,6 +100,27 @@ def copy_out(database: Database, query: sql.Composable, layout: np.dtype[Any]) -
                 sizes = np.fromiter(map(len, batch), np.intp, len(batch))
                 data, ends = np.frombuffer(b"".join(batch), np.uint8), np.cumsum(sizes)
                 yield Copied(data, ends - sizes + 6, _lengths_at(data, ends - sizes + 2), ends)
+
+
+def _messages(copy: Copy, count: int) -> Iterator[list[memoryview]]:
+    """The server sends one for each row. `copy.read` would set up a wait for each, so they are taken straight from libpq."""
+    wire, batch = copy.connection.pgconn, []
+    with selectors.DefaultSelector() as selector:
+        selector.register(wire.socket, selectors.EVENT_READ)
+        while (got := wire.get_copy_data(1))[0] >= 0:
+            if not got[0]:
+                selector.select(1)
+                wire.consume_input()
+                continue
+            batch.append(got[1])
+            if len(batch) == count:
+                yield batch
+                batch = []
+    for result in list(iter(wire.get_result, None)):
+        if result.status != pq.ExecStatus.COMMAND_OK:
+            raise errors.error_from_result(result)
+    if batch:
+        yield batch
 
 
 def copy_in(database: Database, table: sql.Composable, rows: list[bytes]) -> None:
