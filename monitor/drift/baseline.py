@@ -26,6 +26,8 @@ class Baseline:
     rows: int
     levels: Levels
     damping: Damping
+    # (m, width), in the features' own units: where the first fit's rows wandered about their mean. Refits pass it on.
+    course: Array
     columns: Columns
     categories: tuple[Category, ...]
     # The share of gaps in each feature, then in each category, then of invalid rows: overall, and in windows.

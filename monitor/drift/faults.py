@@ -66,6 +66,8 @@ class Inspector:
         typical = np.median(np.abs(values), axis=0)
         smallest, largest = self._columns.smallest[suspects], self._columns.largest[suspects]
         up, down = typical > _UNIT_FACTOR * largest, typical < smallest / _UNIT_FACTOR
+        # A feature that has gone idle at zero is in no new unit.
+        down &= typical > spread[suspects] * self._pca.scale[suspects] / 100
         off = np.flatnonzero((up & grown[suspects]) | (down & shrunk[suspects]))
         # When most features move at once, the world has changed rather than a unit.
         if len(off) <= max(len(usual) // 2, 1):

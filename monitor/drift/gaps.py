@@ -1,47 +1,58 @@
 """Filling gaps by their conditional mean, for a whole batch at once."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.pca.arrays import Array, Mask
 
-_MOST_STEPS = 6
+_STEPS = 6
 
 
 def fill_gaps(scaled: Array, gaps: Mask, precision: Array) -> None:
-    """Change the zeros at `gaps` to the values that give each row its least Mahalanobis distance.
-
-    This is conjugate gradients on every row side by side. A row with g gaps is exact after g steps, and a row with
-    many is close after a few.
-    """
-    counts = np.count_nonzero(gaps, axis=1)
-    rows = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    columns = np.flatnonzero(gaps.any(axis=0))
-    unit = precision.diagonal()[columns] ** -0.5
-    towards = precision[columns] * unit[:, None]
-    among = towards[:, columns] * unit
-    part = scaled[rows]
-    free = gaps[rows][:, columns].astype(scaled.dtype)
-    active = [np.count_nonzero(counts > step) for step in range(min(counts.max(), _MOST_STEPS))]
+    """Change the zeros at `gaps` to the values that give each row its least Mahalanobis distance."""
+    width = scaled.shape[1]
+    rows, columns = np.divmod(np.flatnonzero(gaps), width)
+    holed, place, counts = np.unique(rows, return_inverse=True, return_counts=True)
+    used = np.bincount(columns, minlength=width) > 0
+    found, few = np.zeros(len(rows), scaled.dtype), max(width // 16, _STEPS)
     with np.errstate(over="ignore", invalid="ignore"):
-        found = _solve(among, -(part @ towards.T) * free, free, active) * unit
-    part[:, columns] += np.where(np.isfinite(found), found, 0)
-    scaled[rows] = part
+        slopes = -(scaled[holed] @ precision[used].T)[place, (used.cumsum() - 1)[columns]]
+        # Solving a row's own system costs the cube of its gaps, and iterating the square of the width.
+        for count in np.unique(counts[counts <= few]).tolist():
+            cells = np.flatnonzero(counts[place] == count).reshape(-1, count)
+            found[cells] = _solve(precision, columns[cells], slopes[cells])
+        if (many := counts[place] > few).any():
+            found[many] = _iterate(precision, gaps[holed[counts > few]], slopes[many])
+    scaled[rows, columns] = np.where(np.isfinite(found), found, 0)
 
 
-def _solve(matrix: Array, slope: Array, free: Array, active: list[int]) -> Array:
-    """At each step only the first `active[step]` rows go on."""
-    found, direction, size = np.zeros_like(slope), slope.copy(), np.vecdot(slope, slope)
-    for count in active:
-        direction, slope, size = direction[:count], slope[:count], size[:count]
-        bend = direction @ matrix
-        bend *= free[:count]
+def _solve(precision: Array, columns: NDArray[np.intp], slopes: Array) -> Array:
+    """Exactly, for rows with equally many gaps. `columns` and `slopes` are (rows, gaps)."""
+    if columns.shape[1] == 1:
+        return slopes / precision[columns, columns]
+    systems = precision.take(columns[:, :, None] * len(precision) + columns[:, None, :])
+    # Features that are exact copies would make a system singular, once it is rounded.
+    np.einsum("ijj->ij", systems)[...] *= 1 + 100 * np.finfo(precision.dtype).eps
+    return np.linalg.solve(systems, slopes[..., None])[..., 0]
+
+
+def _iterate(precision: Array, gaps: Mask, slopes: Array) -> Array:
+    """Closely, by a few steps of conjugate gradients on all the rows side by side."""
+    slope = np.zeros(gaps.shape, precision.dtype)
+    slope[gaps] = slopes
+    ease = gaps / precision.diagonal()
+    found, direction = np.zeros_like(slope), slope * ease
+    size = np.vecdot(slope, direction)
+    for _ in range(_STEPS):
+        bend = direction @ precision
         length = _ratio(size, np.vecdot(direction, bend))
-        found[:count] += length * direction
+        found += length * direction
         slope -= length * bend
-        before, size = size, np.vecdot(slope, slope)
+        eased = slope * ease
+        before, size = size, np.vecdot(slope, eased)
         direction *= _ratio(size, before)
-        direction += slope
-    return found
+        direction += eased
+    return found[gaps]
 
 
 def _ratio(above: Array, below: Array) -> Array:

@@ -1,7 +1,7 @@
 """How window values vary in training, at a ladder of window sizes, and the limits that follow at any size."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from statistics import NormalDist
 from typing import Self
 
@@ -12,6 +12,7 @@ from monitor.pca.arrays import Array
 
 # The longest rung still fits this many times into the training rows. Longer windows take its limit.
 _FEWEST_WINDOWS = 10
+_PARTS = 5
 
 
 def rungs(rows: int) -> NDArray[np.int64]:
@@ -47,6 +48,10 @@ class Ladder:
     peak: Array  # how far above the centre the 99th percentile lies
     count: Array  # how many independent windows the centre is worth
     freedom: Array  # the spread's degrees of freedom
+    # The highest window in each of a few long parts of the rows: their mean above the centre, and their spread.
+    crest: Array
+    crest_spread: Array
+    trough: Array  # how far below the centre the 1st percentile lies
 
     @classmethod
     def measure(cls, rows: int, windows: Callable[[int], Array]) -> Self:
@@ -55,8 +60,7 @@ class Ladder:
         return cls(sizes, *np.stack([_describe(windows(size), rows // size) for size in sizes.tolist()], axis=1))
 
     def select(self, series: NDArray[np.intp]) -> Self:
-        tables = self.centre, self.spread, self.peak, self.count, self.freedom
-        return type(self)(self.sizes, *(table[:, series] for table in tables))
+        return type(self)(self.sizes, *(getattr(self, table.name)[:, series] for table in fields(self)[1:]))
 
     def upper(self, rate: float, ceiling: Array | float = np.inf) -> Array:
         """What a new window exceeds at this rate, allowing for the error of the estimates.
@@ -64,8 +68,11 @@ class Ladder:
         Whatever the ceiling, it lies beyond what recurred in training, such as a nightly job that no bell curve fits.
         """
         predicted = student_quantile(rate, self.freedom) * self.spread * np.sqrt(1 + 1 / self.count)
+        # A season has a wide spread, yet tops out at the same height every time.
+        crests = student_quantile(rate, np.array(_PARTS - 1.0)) * self.crest_spread * np.sqrt(1 + 1 / _PARTS)
+        predicted = np.minimum(predicted, self.crest + crests)
         beyond = normal_quantile(rate) - normal_quantile(0.01)
-        recurring = self.peak + beyond / 2 * np.minimum(self.spread, 0.5) if beyond > 0 else 0
+        recurring = self.peak + 0.75 * beyond * np.minimum(self.spread, 1 / 3) if beyond > 0 else 0
         return np.maximum(np.minimum(self.centre + predicted, ceiling), self.centre + recurring)
 
     def at_least(self, parent: "Ladder") -> Self:
@@ -78,11 +85,16 @@ class Ladder:
         averaged = parent.spread[0] ** 2 * np.maximum(1 / parent.sizes[-1] - 1 / self.sizes, 0)[:, None]
         lasting = np.sqrt(np.maximum(1 - averaged / (inherited(parent.spread) ** 2 + 1e-300), 0))
         spread = lasting * inherited(parent.spread)
+        wider = spread > self.spread
         return replace(
             self,
             spread=np.maximum(spread, self.spread),
             peak=np.maximum(lasting * inherited(parent.peak), self.peak),
-            freedom=np.where(spread > self.spread, np.maximum(inherited(parent.freedom), self.freedom), self.freedom),
+            # These rows may all lie in the parent's trough.
+            crest=np.where(wider, inherited(parent.crest + parent.trough), self.crest),
+            crest_spread=np.where(wider, inherited(parent.crest_spread), self.crest_spread),
+            trough=np.where(wider, 0, self.trough),
+            freedom=np.where(wider, np.maximum(inherited(parent.freedom), self.freedom), self.freedom),
         )
 
 
@@ -97,4 +109,13 @@ def _describe(values: Array, separate: int) -> Array:
     count = np.maximum(separate * (1 - memory) / (1 + memory), fewest)
     # Windows that overlap tell more of the spread than separate ones: by half, less a fifth for using one side.
     freedom = np.maximum((1.2 if lag > 1 else 1) * separate * (1 - memory**2) / (1 + memory**2), fewest) - 1
-    return np.stack([centre, spread, np.quantile(away, 0.99, axis=0), count, np.maximum(freedom, 3)])
+    low, peak = np.quantile(away, [0.01, 0.99], axis=0)
+    return np.stack([centre, spread, peak, count, np.maximum(freedom, 3), *_crests(away, spread, separate), -low])
+
+
+def _crests(away: Array, spread: Array, separate: int) -> tuple[Array, Array]:
+    """Parts of a few windows have no crest to speak of, and get one that is too high to matter."""
+    if separate < _PARTS * _FEWEST_WINDOWS:
+        return 100 * spread, spread
+    highest = np.array([part.max(axis=0) for part in np.array_split(away, _PARTS)])
+    return highest.mean(axis=0), highest.std(axis=0, ddof=1)

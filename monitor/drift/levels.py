@@ -22,10 +22,11 @@ class Levels:
     floor: Array
     cap: Array
     mean: Array
+    swing: Array  # room for a season that the rows did not span
     ladder: Ladder
 
     @classmethod
-    def measure(cls, signals: Array, floor: Array) -> Self:
+    def measure(cls, signals: Array, floor: Array, swing: Array) -> Self:
         """From the signals (3, n) of rows that were held out, in time order."""
         rows = signals.shape[1]
         common, rare = np.maximum(np.quantile(signals, [0.9, 0.99], axis=1), floor)
@@ -37,7 +38,7 @@ class Levels:
             step = max(size // 4, rows // _MOST_WINDOWS, 1)
             return np.log(np.maximum(window_values((totals[size::step] - totals[:-size:step]) / size, cap), floor))
 
-        return cls(floor, cap, totals[-1, :3] / rows, Ladder.measure(rows, windows))
+        return cls(floor, cap, totals[-1, :3] / rows, swing, Ladder.measure(rows, windows))
 
     def at_least(self, parent: "Levels") -> Self:
         return replace(self, ladder=self.ladder.at_least(parent.ladder))
@@ -45,7 +46,7 @@ class Levels:
     def limits(self, rate: float, min_rise: float) -> Array:
         """(rungs, 3). Each lies under the cap, so that a window of wild rows exceeds it, unless training had such."""
         chance = np.exp(self.ladder.upper(rate, ceiling=np.log(0.9 * self.cap)))
-        return np.maximum(chance, (1 + min_rise) * self.mean)
+        return np.maximum(chance, (1 + min_rise) * self.mean) + self.swing
 
 
 def terms(signals: Array, floor: Array, cap: Array) -> Array:

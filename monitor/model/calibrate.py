@@ -1,10 +1,11 @@
 """Measuring a model's baseline."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from monitor.drift import wander
 from monitor.drift.baseline import Baseline, folds
 from monitor.drift.categories import Category
 from monitor.drift.columns import Columns
@@ -14,7 +15,6 @@ from monitor.drift.ladder import Ladder
 from monitor.drift.lens import Lens
 from monitor.drift.levels import Levels
 from monitor.drift.shares import share_ladder
-from monitor.drift.wander import damping, stretch_length
 from monitor.model.features import Features, Matrix, Rows
 from monitor.pca.arrays import blocks, sample
 from monitor.pca.pca import Pca
@@ -31,18 +31,64 @@ def calibrate(
     With a `parent`, the levels come from these rows, and the spreads and ranges are at least the parent's.
     """
     valid = rows.valid()
-    damped, in_sample, held_out = _measure(pca, not features.numbers, rows, valid.values, fit_without)
+    trial = _Trial(pca, not features.numbers, valid.values, parent)
+    in_sample = trial.signals(trial.lens, slice(None))
+    held_out = np.hstack([trial.held_out(fit_without(fold), part) for fold, part in _valid_folds(rows)])
     signals = for_final_model(held_out, in_sample, len(folds(len(rows))), _REFIT_NOVELTY if parent else _NOVELTY)
-    levels = Levels.measure(signals[:, last_step(signals) if parent else 0 :], floors(pca))
+    start = last_step(signals) if parent else 0
+    course = trial.course(start)
     distances = in_sample[1:].sum(axis=0)
-    columns = Columns.measure(valid.values, distances <= 100 * np.quantile(distances, 0.99, method="lower"), pca)
-    known = {category.name: category for category in parent.categories} if parent else {}
-    categories = tuple(
-        Category.measure(name, valid.categories[name], folds(len(valid)), known.get(name))
-        for name in features.categories
+    own = Baseline(
+        len(valid),
+        Levels.measure(signals[:, start:], floors(pca), trial.unseen_swing(course)),
+        trial.damping,
+        parent.course if parent else course * pca.scale,
+        Columns.measure(valid.values, distances <= 100 * np.quantile(distances, 0.99, method="lower"), pca),
+        _categories(features, valid, parent),
+        *_gaps(features, rows),
+        sample(signals[0, start:], 2000),
     )
-    own = Baseline(len(valid), levels, damped, columns, categories, *_gaps(features, rows), sample(signals[0], 2000))
     return _at_least(own, parent) if parent else own
+
+
+class _Trial:
+    """Scores the valid training rows, under the model and under the models of the folds."""
+
+    def __init__(self, pca: Pca, vectors: bool, values: Matrix, parent: Baseline | None) -> None:
+        self._pca, self._vectors, self._values = pca, vectors, values
+        self._band, self._length = flattest_band(pca), wander.stretch_length(len(values))
+        plain = Lens(pca, vectors, self._band)
+        self._starts = np.arange(0, len(values) - self._length + 1, self._length)
+        means = [plain.scaled(values[at : at + self._length])[0].mean(axis=0, dtype=float) for at in self._starts]
+        self._means = np.reshape(means, (-1, values.shape[1]))
+        self._inherited = parent.course / pca.scale * ~pca.constant if parent else self._means[:0]
+        self.damping = self._damping(pca, self._means)
+        self.lens = Lens(pca, vectors, self._band, self.damping)
+
+    def signals(self, lens: Lens, part: slice) -> Matrix:
+        values = self._values[part]
+        pieces = [lens.measure(values[block]) for block in blocks(*values.shape)]
+        return np.maximum(np.hstack([np.empty((3, 0)), *pieces]), floors(self._pca)[:, None])
+
+    def held_out(self, other: Pca, part: slice) -> Matrix:
+        elsewhere = (self._starts + self._length <= part.start) | (self._starts >= part.stop)
+        return self.signals(Lens(other, self._vectors, self._band, self._damping(other, self._means[elsewhere])), part)
+
+    def course(self, start: int) -> Matrix:
+        return wander.course(self._pca, self._means[self._starts >= start], self._length)
+
+    def unseen_swing(self, course: Matrix) -> Matrix:
+        """A refit's rows rarely span a season. This is what the rest of the season may add to each signal."""
+        return np.maximum(wander.swing(self.lens, self._inherited) - wander.swing(self.lens, course), 0)
+
+    def _damping(self, pca: Pca, means: Matrix) -> Damping:
+        return wander.damping(pca, self._band, np.vstack([means, self._inherited]), self._length)
+
+
+def _valid_folds(rows: Rows) -> Iterator[tuple[slice, slice]]:
+    """Each fold, and where it lies among the valid rows."""
+    before = np.concatenate([[0], rows.valid_mask().cumsum()])
+    return ((fold, slice(before[fold.start], before[fold.stop])) for fold in folds(len(rows)))
 
 
 def _at_least(own: Baseline, parent: Baseline) -> Baseline:
@@ -54,27 +100,9 @@ def _at_least(own: Baseline, parent: Baseline) -> Baseline:
     )
 
 
-def _measure(
-    pca: Pca, vectors: bool, rows: Rows, values: Matrix, fit_without: Callable[[slice], Pca]
-) -> tuple[Damping, Matrix, Matrix]:
-    """The model's damping, and the signals of the valid rows `values` under the model and when held out."""
-    band, length, floor = flattest_band(pca), stretch_length(len(values)), floors(pca)[:, None]
-    plain, starts = Lens(pca, vectors, band), np.arange(0, len(values) - length + 1, length)
-    means = np.array([plain.scaled(values[at : at + length])[0].mean(axis=0, dtype=float) for at in starts])
-    held_out, start = [], 0
-    for fold in folds(len(rows)):
-        stop = start + int(rows[fold].valid_mask().sum())
-        other, elsewhere = fit_without(fold), (starts + length <= start) | (starts >= stop)
-        lens = Lens(other, vectors, band, damping(other, band, means[elsewhere], length))
-        held_out += _signals(lens, values[start:stop])
-        start = stop
-    damped = damping(pca, band, means, length)
-    in_sample = _signals(Lens(pca, vectors, band, damped), values)
-    return damped, np.maximum(np.hstack(in_sample), floor), np.maximum(np.hstack(held_out), floor)
-
-
-def _signals(lens: Lens, values: Matrix) -> list[Matrix]:
-    return [lens.measure(values[block]) for block in blocks(*values.shape)]
+def _categories(features: Features, valid: Rows, parent: Baseline | None) -> tuple[Category, ...]:
+    known, parts = {category.name: category for category in parent.categories} if parent else {}, folds(len(valid))
+    return tuple(Category.measure(name, valid.categories[name], parts, known.get(name)) for name in features.categories)
 
 
 def _gaps(features: Features, rows: Rows) -> tuple[Matrix, Ladder]:

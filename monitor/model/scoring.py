@@ -21,7 +21,7 @@ class Scores:
 
 
 def score(model: Model, rows: Rows) -> Scores:
-    """`t2` is the textbook one, undamped. Gaps are filled as in a watch, but `projection` is what `Model.transform` gives."""
+    """`t2` is the textbook one. The signals fill gaps as a watch does, and `projection` as `Model.transform` does."""
     lens = Lens(model.pca, not model.features.numbers, NO_BAND)
     signals, projection = np.full((2, len(rows)), np.nan), np.full((len(rows), model.k), np.nan, rows.values.dtype)
     for block in blocks(*rows.values.shape):

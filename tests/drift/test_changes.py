@@ -18,7 +18,7 @@ LINE = np.array([[-3, 9], [-1, 7], [1, 13], [3, 11]], dtype=float)
 
 
 def shifted(rows, column, size):
-    return rows + size * rows[:, column].std() * (np.arange(rows.shape[1]) == column)
+    return rows + size * rows[:, column].std(dtype=float) * (np.arange(rows.shape[1]) == column)
 
 
 def refitted(model, rows):
@@ -44,14 +44,23 @@ def test_a_refit_on_rows_that_hold_the_change_is_not_left_blind(before):
     assert findings(replay(model, shifted(after[5000:], 5, 3))) == {"drifted"}
 
 
-def test_a_refit_on_a_few_hours_survives_the_rest_of_the_day():
-    day, again = 20 * DAY, 0
+@pytest.mark.parametrize("components", [3, "auto"])
+def test_a_refit_on_a_few_hours_survives_the_rest_of_the_day_and_still_sees(components):
+    day, caught = 20 * DAY, []
     for seed in range(8):
         train, live = np.split(streams.seasonal(default_rng(seed), 7 * day, day=day), [5 * day])
         start = seed * day // 8
-        model = refitted(named(train, components=3), live[start : start + 5000])
-        again += "drifted" in states(replay(model, live[start + 5000 :][:day]))
-    assert again == 0
+        model = refitted(named(train, components=components), live[start : start + 5000])
+        later = live[start + 5000 :][:day]
+        assert states(replay(model, later)) == {"healthy"}
+        caught += [bool(verdict.exceeded) for verdict in replay(model, shifted(later, 0, 3))]
+    assert np.mean(caught) >= 0.85
+
+
+def test_a_season_that_recurs_keeps_a_limit_near_its_crest():
+    train, live = np.split(streams.seasonal(default_rng(0), 21 * DAY), [14 * DAY])
+    readings = [verdict.readings["residual"] for verdict in replay(named(train), live, 60)]
+    assert 0.5 < max(reading.value / reading.limit for reading in readings) < 1
 
 
 def test_a_refit_outgrows_a_thin_parent():

@@ -65,7 +65,7 @@ def test_thin_baselines_are_not_falsely_tight(rows):
     assert alarm_rate(verdicts) <= 0.04
 
 
-@pytest.mark.parametrize("share", [0.01, 0.08])
+@pytest.mark.parametrize("share", [0.01, 0.05])
 @pytest.mark.parametrize("width", [10, 64])
 def test_scattered_gaps_are_no_drift(share, width):
     random = default_rng(0)

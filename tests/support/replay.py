@@ -9,9 +9,9 @@ from monitor.model.fit import fit
 from monitor.model.watch import Watch
 
 
-def named(values, categories=None, **options):
+def named(values, texts=None, **options):
     """A model whose features are the columns f0, f1, ..."""
-    return fit({**{f"f{i}": column for i, column in enumerate(np.asarray(values).T)}, **(categories or {})}, **options)
+    return fit({**{f"f{i}": column for i, column in enumerate(np.asarray(values).T)}, **(texts or {})}, **options)
 
 
 def watch(model, rows=1000, seconds=0, **detect):
