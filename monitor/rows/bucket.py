@@ -5,10 +5,10 @@ import io
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
 from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 from obstore.store import S3Store
@@ -18,6 +18,8 @@ from monitor.rows.objects import ObjectInfo
 
 if TYPE_CHECKING:
     from obstore import GetOptions, ObjectMeta
+
+T = TypeVar("T")
 
 _REPEATS = 8
 _REPEAT_SECONDS = 2
@@ -71,28 +73,18 @@ class Bucket:
             self._store.put(self._path(key), data)
 
     def create(self, key: str, data: bytes) -> bool:
-        # A server may drop the connection after refusing one create, and the library does not repeat the next.
-        deadline = time.monotonic() + _REPEAT_SECONDS
-        for _ in range(_REPEATS):
-            try:
-                return self._create(key, data)
-            except Unavailable:
-                if time.monotonic() > deadline:
-                    raise
-        return self._create(key, data)
-
-    def _create(self, key: str, data: bytes) -> bool:
-        with self._failing("write", key):
+        def attempt() -> bool:
             try:
                 self._store.put(self._path(key), data, mode="create")
             except AlreadyExistsError:
                 return False
-        return True
+            return True
+
+        return self._repeated("write", key, attempt)
 
     def delete(self, keys: Iterable[str]) -> None:
         if paths := [self._path(key) for key in keys]:
-            with self._failing("delete from", ""):
-                self._store.delete(paths)
+            self._repeated("delete from", "", lambda: self._store.delete(paths))
 
     def url(self, key: str) -> str:
         return f"s3://{self._name}/{self._path(key)}".rstrip("/")
@@ -105,6 +97,19 @@ class Bucket:
 
     def _path(self, key: str) -> str:
         return f"{self._prefix}/{key}".strip("/")
+
+    def _repeated(self, verb: str, key: str, request: Callable[[], T]) -> T:
+        """A server may drop its connection after refusing a create, and the library repeats only plain requests."""
+        deadline = time.monotonic() + _REPEAT_SECONDS
+        for _ in range(_REPEATS):
+            try:
+                with self._failing(verb, key):
+                    return request()
+            except Unavailable:
+                if time.monotonic() > deadline:
+                    raise
+        with self._failing(verb, key):
+            return request()
 
     @contextmanager
     def _failing(self, verb: str, key: str) -> Iterator[None]:

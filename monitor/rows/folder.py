@@ -14,6 +14,7 @@ from monitor.rows.objects import ObjectInfo
 
 _STAGED = ".driftmon-staged-"
 _ABANDONED_SECONDS = 3600
+_ATTEMPTS = 20
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 
 
@@ -81,16 +82,16 @@ class Folder:
         """A hidden file beside the key, with `data` on disk. The name that the caller gives it is synced too."""
         staged = self._path(key).with_name(_STAGED + os.urandom(12).hex())
         with self._failing("write", key):
-            _make(staged.parent)
             try:
-                with staged.open("xb") as file:
+                with _new_file(staged) as file:
                     file.write(data)
                     file.flush()
                     os.fsync(file.fileno())
                 yield staged
             finally:
                 staged.unlink(missing_ok=True)
-            _sync(staged.parent)
+            with suppress(FileNotFoundError):  # another process has deleted the key already
+                _sync(staged.parent)
 
     @contextmanager
     def _failing(self, verb: str, key: str, passing: type[OSError] | tuple[()] = ()) -> Iterator[None]:
@@ -126,6 +127,15 @@ def _walk(folder: Path, prefix: str, after: str, above: frozenset[Path]) -> Iter
                 yield _info(key, status)
             elif S_ISDIR(status.st_mode) and entry.name != "lost+found" and Path(entry).resolve() not in above:
                 yield from _walk(Path(entry), f"{key}/", after, above)
+
+
+def _new_file(path: Path) -> BinaryIO:
+    """Another process's delete may remove the folder while it is still empty."""
+    for _ in range(_ATTEMPTS):
+        with suppress(FileNotFoundError, FileExistsError):
+            _make(path.parent)
+            return path.open("xb")
+    return path.open("xb")
 
 
 def _make(folder: Path) -> None:

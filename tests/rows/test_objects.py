@@ -41,6 +41,18 @@ def test_one_of_many_creators_wins(objects):
         assert objects.get(f"race/{key}") == bytes([won.index(True)])
 
 
+def test_writers_that_create_and_delete_side_by_side_never_fail(objects):
+    def probe(number):
+        key = f"probes/deep/{number}"
+        outcome = objects.create(key, b"x"), objects.create(key, b"y")
+        objects.delete([key])
+        return outcome
+
+    with ThreadPoolExecutor(3) as pool:
+        assert set(pool.map(probe, range(150))) == {(True, False)}
+    assert objects.list() == []
+
+
 def test_a_listing_is_one_folder_in_order(objects):
     assert objects.list() == []
     for key in ("log/2", "log/1", "log/3/deep", "logs/other"):

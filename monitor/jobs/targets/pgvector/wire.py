@@ -103,7 +103,7 @@ def copy_out(database: Database, query: sql.Composable, layout: np.dtype[Any]) -
 
 
 def _messages(copy: Copy, count: int) -> Iterator[list[memoryview]]:
-    """The server sends one for each row. `copy.read` would set up a wait for each, so they are taken straight from libpq."""
+    """One for each row, taken straight from libpq, since `copy.read` would set up a wait for each."""
     wire, batch = copy.connection.pgconn, []
     with selectors.DefaultSelector() as selector:
         selector.register(wire.socket, selectors.EVENT_READ)
