@@ -17,7 +17,7 @@ from monitor.jobs.attend import attend, hand_in, require_targets
 from monitor.jobs.lease import identity
 from monitor.jobs.policy import needs
 from monitor.store.ledger import Transition
-from monitor.store.records import Order, Result, State
+from monitor.store.records import Entry, Order, Result, State
 from monitor.store.store import Store
 
 MAX_REASON = 1000
@@ -50,10 +50,11 @@ def refit(
         return
     if reason is None:
         raise InputError("say why with --reason TEXT; it is kept in the history")
-    submit = partial(orders.submit, order=order, by=_author(reason))
+    # Asking the broker takes long enough for another person's refit to begin and end.
+    submit, seen = partial(orders.submit, order=order, by=_author(reason)), store.ledger.head()
     if config.refit.runner == "inline" and (refusal := _too_few_rows(store, config, order)):
         show_result(refusal, as_json)
-    _run(store, config, order, submit, wait, as_json)
+    _run(store, config, order, submit, wait, as_json, seen)
 
 
 def promote(
@@ -179,12 +180,14 @@ def _preview(store: Store, config: Config, order: Order, as_json: bool) -> None:
     show_preview(state.pin, trial.gates, trial.detail if isinstance(trial, Declined) else None, as_json)
 
 
-def _run(store: Store, config: Config, order: Order, submit: Transition, wait: bool, as_json: bool) -> None:
+def _run(
+    store: Store, config: Config, order: Order, submit: Transition, wait: bool, as_json: bool, seen: Entry | None = None
+) -> None:
     state = store.state()
     inline = config.refit.runner == "inline"
     if inline:
         require_targets(config, state)
-    job = hand_in(store, order, submit)
+    job = hand_in(store, order, submit, seen)
     if not wait:
         taker = "a running `driftmon run`" if inline else "`driftmon worker`"
         told = f"job {job.id} is requested, for {taker} to take; `driftmon status` shows how it goes"

@@ -12,7 +12,7 @@ from monitor.config.values import Duration
 from monitor.errors import Corrupt, DriftmonError, InputError, Refused, Unavailable
 from monitor.jobs.orders import Busy
 from monitor.store.ledger import Transition
-from monitor.store.records import Job, Order, Result, State
+from monitor.store.records import Entry, Job, Order, Result, State
 from monitor.store.status import JobStatus, job_status
 from monitor.store.store import Store
 
@@ -34,17 +34,21 @@ def require_targets(config: Config, state: State) -> None:
         raise InputError(f"{state.pin} has projections in {names}, and the config lists no targets; give --config")
 
 
-def hand_in(store: Store, order: Order, submit: Transition) -> Job:
-    """Write the request, or join the job in hand if it is for the same order."""
-    try:
-        entry = store.ledger.append(submit)
-    except Busy as busy:
-        if busy.job.order != order:
-            raise
-        log.warning("joining job %d, which %s requested: %s", busy.job.id, busy.job.actor, busy.job.reason)
-        return busy.job
-    assert entry and entry.state.job
-    return entry.state.job
+def hand_in(store: Store, order: Order, submit: Transition, seen: Entry | None = None) -> Job:
+    """Write the request, or join a job for the same order: the one in hand, or any since the entry `seen`."""
+    recent = (entry.state.job for entry in store.ledger.entries(seen.number)) if seen else ()
+    job = next((job for job in recent if job and job.order == order), None)
+    if job is None:
+        try:
+            entry = store.ledger.append(submit)
+            assert entry and entry.state.job
+            return entry.state.job
+        except Busy as busy:
+            if busy.job.order != order:
+                raise
+            job = busy.job
+    log.warning("joining job %d, which %s requested: %s", job.id, job.actor, job.reason)
+    return job
 
 
 def attend(store: Store, config: Config, job: Job, here: bool, report: Report = lambda status: None) -> Result:

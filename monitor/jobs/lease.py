@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from typing import Self, TypeVar
 
-from monitor.errors import Corrupt, Refused, Unavailable
+from monitor.errors import DriftmonError, Refused, Unavailable
 from monitor.jobs.transitions import Lost, held
 from monitor.store.ledger import Transition
 from monitor.store.notes import Heartbeat
@@ -122,7 +122,7 @@ class Tenure:
 
     def _beat(self) -> None:
         count = 0
-        with contextlib.suppress(Unavailable):
+        with contextlib.suppress(DriftmonError):
             self.store.notes.forget_heartbeats(before=self.epoch)
         while not self._lost:
             count += 1
@@ -131,7 +131,7 @@ class Tenure:
                 self.store.notes.beat(self.epoch, Heartbeat(self.store.clock(), count, self._step, self._progress))
             except Lost:
                 self._lost = True
-            except (Unavailable, Corrupt) as error:  # `check` raises the same to the job, within half a lease
+            except DriftmonError as error:  # `check` raises the same to the job, within half a lease
                 log.debug("no heartbeat: %s", error)
             if self._done.wait(min(self._lease / 10, 1.0)):
                 return

@@ -41,11 +41,12 @@ def test_a_forced_refit_needs_no_daemon_and_tells_its_story(site):
 
 def test_two_people_forcing_a_refit_at_once_get_one_job(site):
     site.send(drifted(1000))
-    order = Order("refit")
+    order, seen = Order("refit"), site.ledgered.ledger.head()
     jobs = [hand_in(site.ledgered, order, lambda *at: orders.submit(*at, order, ANN)) for _ in range(2)]
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(lambda job: attend(Store(site.settings.store), site.settings, job, True), jobs)
-    assert first == second
+    slow = hand_in(site.ledgered, order, lambda *at: orders.submit(*at, order, ANN), seen)
+    assert first == second == attend(site.ledgered, site.settings, slow, True)
     assert (first.outcome, site.events.count("fitted")) == ("promoted", 1)
 
 
@@ -97,6 +98,15 @@ def test_rollbacks_catch_up_go_further_back_each_time_and_pause(site):
     assert site.ok("rollback")["version"] == site.assert_whole().version == "v1"
     assert site.cli("rollback")[0] == 1
     assert [site.ok("resume")["outcome"] for _ in range(2)] == ["resumed", "unchanged"]
+
+
+def test_a_rollback_is_the_way_out_of_a_damaged_version(site):
+    site.drift(drifted(1000))
+    (site.store / "models" / "v2.model").write_text("junk")
+    (site.store / site.state.generations("v2")["corpus"].key).write_text("junk")
+    assert site.cli("status")[0] == 1
+    assert site.ok("rollback")["version"] == site.assert_whole().version == "v1"
+    assert "damaged" in site.ok("status")["last_job"]["detail"]
 
 
 def test_promote_accepts_what_was_pinned_automatically(site):

@@ -216,6 +216,5 @@ def test_embeddings_keep_their_recall_for_old_queries_and_gain_it_for_new(tmp_pa
         recall_at_10(nearest(q, corpus), model.transform(q), model.transform(corpus))
         for q in (old[-1000:], new[-1000:])
     ]
-    print(found, site.state.last)
     assert found[0] >= 0.87
     assert found[1] >= 0.82
