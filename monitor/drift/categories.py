@@ -1,7 +1,7 @@
 """Text and boolean columns, watched for a changed mix and for unseen values."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
 from typing import Self
@@ -42,20 +42,15 @@ class Category:
         known = tuple(dict.fromkeys([*(value for value, _ in counts.most_common()), *inherited]))[:_MOST_KNOWN]
         codes = _encode(_buckets(known), column)
         mix = _mix(np.bincount(codes, minlength=BUCKETS))
-        for fold in folds:
-            # Rare values that one fold alone has show how often new ones turn up.
-            own = Counter(column[fold][codes[fold] != MISSING].tolist())
-            lone = {value for value, count in own.items() if count == counts[value] <= 1 + len(column) // 100}
-            codes[fold][_encode(dict.fromkeys(lone.difference(inherited), 0), column[fold]) == 0] += BUCKETS
+        fresh = _encode(dict.fromkeys(_passing(column, folds, counts).difference(inherited), 0), column) == 0
 
         def shares(windows: NDArray[np.intp]) -> Array:
-            tallies = np.array([np.bincount(window, minlength=2 * BUCKETS) for window in windows])
-            both = _changes(tallies[:, :BUCKETS] + tallies[:, BUCKETS:], mix)
-            both[:, 1] += tallies[:, BUCKETS:].sum(axis=1) / windows.shape[1]
-            return both
+            changes = _changes(np.array([np.bincount(window, minlength=BUCKETS) for window in windows[..., 0]]), mix)
+            changes[:, 1] += windows[..., 1].mean(axis=1)
+            return changes
 
-        own_ladder = cls(name, known, mix, share_ladder(codes, shares))
-        return replace(own_ladder, ladder=own_ladder.ladder.at_least(parent.ladder)) if parent else own_ladder
+        ladder = share_ladder(np.column_stack([codes, fresh]), shares)
+        return cls(name, known, mix, ladder.at_least(parent.ladder) if parent else ladder)
 
     @cached_property
     def _lookup(self) -> dict[str | None, int]:
@@ -82,6 +77,13 @@ class CategoryLimits:
         limits = np.maximum(at_size(ladder.sizes, self._upper, size).clip(max=0.99), least)
         worst = int(np.argmax(values / limits))
         return Reading(float(values[worst]), float(usual[worst]), float(limits[worst]))
+
+
+def _passing(column: NDArray[np.object_], folds: list[slice], counts: Counter[str]) -> set[str]:
+    """Rare values that one fold alone has. They show how often new values turn up."""
+    rare = 1 + len(column) // 100
+    tallies = (Counter(column[fold].tolist()) for fold in folds)
+    return {value for tally in tallies for value, count in tally.items() if count == counts[value] <= rare}
 
 
 def _buckets(known: tuple[str, ...]) -> dict[str | None, int]:

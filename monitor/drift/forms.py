@@ -67,7 +67,7 @@ def flattest_band(pca: Pca) -> slice:
         stops[start:stop] = start + np.searchsorted(-falling, -falling / _POOLED_FACTOR)
     # The band is found by subtraction, so it must be large beside the rounding of a row's length.
     best = int(np.argmax((stops - np.arange(count)) * (spectrum > 1e-3 * spectrum.mean())))
-    return slice(best, int(stops[best]))
+    return slice(best, int(stops[best])) if stops[best] > best + 1 else NO_BAND
 
 
 def forms(pca: Pca, band: slice, damping: Damping | None) -> Forms:

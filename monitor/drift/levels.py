@@ -22,7 +22,7 @@ class Levels:
     floor: Array
     cap: Array
     mean: Array
-    swing: Array  # room for a season that the rows did not span
+    swing: Array  # room for a trend or a season that the rows did not span
     ladder: Ladder
 
     @classmethod

@@ -11,7 +11,7 @@ from monitor.pca.arrays import Array, squared_lengths
 from monitor.pca.pca import Pca
 
 # Slow variance counts this many times over in the whitening.
-_WEIGHT = 20
+_WEIGHT = 50
 _MOST_DIRECTIONS = 16
 _FEWEST_STRETCHES = 20
 
@@ -36,6 +36,11 @@ def course(pca: Pca, means: Array, length: int) -> Array:
     strengths, slow, mixes = _beyond_noise(means @ whitening.T, 1.2 / length)
     cleaned: Array = (mixes * np.sqrt(slow / strengths)) @ (mixes.T @ means)
     return cleaned if len(slow) else means[:0]
+
+
+def trend(offsets: Array) -> Array:
+    """What is left of a course once its cycles are averaged away. It has not turned back, and may well go on."""
+    return np.array([part.mean(axis=0) for part in np.array_split(offsets, 4)]) if len(offsets) else offsets
 
 
 def swing(lens: Lens, offsets: Array) -> Array:

@@ -55,7 +55,7 @@ class _Trial:
     """Scores the valid training rows, under the model and under the models of the folds."""
 
     def __init__(self, pca: Pca, vectors: bool, values: Matrix, parent: Baseline | None) -> None:
-        self._pca, self._vectors, self._values = pca, vectors, values
+        self._pca, self._vectors, self._values, self._refit = pca, vectors, values, parent is not None
         self._band, self._length = flattest_band(pca), wander.stretch_length(len(values))
         plain = Lens(pca, vectors, self._band)
         self._starts = np.arange(0, len(values) - self._length + 1, self._length)
@@ -78,8 +78,10 @@ class _Trial:
         return wander.course(self._pca, self._means[self._starts >= start], self._length)
 
     def unseen_swing(self, course: Matrix) -> Matrix:
-        """A refit's rows rarely span a season. This is what the rest of the season may add to each signal."""
-        return np.maximum(wander.swing(self.lens, self._inherited) - wander.swing(self.lens, course), 0)
+        """What each signal may gain from a trend that goes on, or from the part of a season that a refit did not see."""
+        trend = wander.trend(self._inherited if self._refit else course)
+        season = wander.swing(self.lens, self._inherited) - wander.swing(self.lens, course)
+        return np.maximum(wander.swing(self.lens, trend), season)
 
     def _damping(self, pca: Pca, means: Matrix) -> Damping:
         return wander.damping(pca, self._band, np.vstack([means, self._inherited]), self._length)

@@ -31,7 +31,8 @@ def test_gaps_get_their_conditional_mean(share):
     fill_gaps(filled, gaps, np.linalg.inv(covariance))
     for row, gap, result in zip(rows, gaps, filled, strict=True):
         row[gap] = covariance[gap][:, ~gap] @ np.linalg.solve(covariance[~gap][:, ~gap], row[~gap])
-        np.testing.assert_allclose(result, row, atol=1e-8 if gap.sum() <= 6 else 0.3)
+        miss = result - row
+        assert miss @ np.linalg.solve(covariance, miss) < (1e-12 if gap.sum() <= 6 else 0.5)
 
 
 @pytest.mark.parametrize("k", [10, 230])
