@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint kafka lock
+.PHONY: demo test lint kafka generate check-image lock
 
 demo: .venv/.runtime
 	$(BIN)/driftmon demo $(if $(KAFKA),--kafka $(KAFKA))
@@ -18,6 +18,12 @@ lint: .venv/.dev
 # The tests' own broker, on 127.0.0.1:9092, until Ctrl-C.
 kafka: .venv/.dev
 	$(BIN)/python -m tests.services.kafka
+
+generate: .venv/.dev
+	$(BIN)/python -m deploy.generate
+
+check-image:
+	deploy/check-image.sh
 
 # Needs uv.
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml

@@ -13,6 +13,11 @@ class InputError(DriftmonError, ValueError):
     exit_status = 2
 
 
+class MissingExtra(InputError):
+    def __init__(self, what: str, extra: str) -> None:
+        super().__init__(f"{what} needs the `{extra}` extra; in driftmon's checkout, run: pip install '.[{extra}]'")
+
+
 class Refused(DriftmonError):
     """A well-formed request that the present state does not allow."""
 

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from monitor.config.model import ModelConfig
 from monitor.config.source import SourceConfig
-from monitor.errors import InputError
+from monitor.errors import InputError, MissingExtra
 from monitor.model.features import Features, Reason, Rows, Table
 from monitor.rows.decode.columns import gather
 from monitor.rows.decode.float32 import Float32Decoder, float32_table
@@ -72,5 +72,5 @@ def _parser(source: SourceConfig, names: Sequence[str]) -> Parse:
 
             return ProtobufParser(source.protobuf)
     except ModuleNotFoundError:
-        raise InputError(f"`format: {source.format}` needs an extra: pip install 'driftmon[{source.format}]'") from None
+        raise MissingExtra(f"`format: {source.format}`", source.format) from None
     return parse_json
