@@ -134,13 +134,13 @@ def unpack(line: bytes) -> Config:
     return msgspec.json.decode(line, type=Config, dec_hook=lambda kind, value: kind(value))
 
 
-def _parse(data: bytes | str, what: str) -> Any:
+def _parse(data: bytes, what: str) -> Any:
     try:
         tree = yaml.load(data, _Loader)
     except yaml.MarkedYAMLError as error:
         # The library's own message quotes the line, which may hold a password.
         line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{what} is not valid YAML{line}: {error.problem}") from None
+        raise InputError(f"{what} is not valid YAML{line}: {error.problem}{_invisible(data)}") from None
     except yaml.reader.ReaderError as error:
         raise InputError(f"{what} is not UTF-8 text (position {error.position}); save it as UTF-8") from None
     except RecursionError:
@@ -149,6 +149,15 @@ def _parse(data: bytes | str, what: str) -> Any:
         raise InputError(f"{what} is not valid YAML: {error}") from None
     _check_size(tree, what)
     return tree
+
+
+def _invisible(data: bytes) -> str:
+    """The causes of a syntax error that cannot be seen in an editor."""
+    for letter, name in ("\t", "a tab"), ("\xa0", "a no-break space"):
+        before, found, _ = data.partition(letter.encode())
+        if found:
+            return f". Line {len((before + found).splitlines())} has {name}, where YAML needs plain spaces"
+    return ""
 
 
 def _check_size(tree: Any, what: str) -> None:
@@ -174,7 +183,7 @@ def _override(raw: dict[str, Any], setting: str) -> None:
             if isinstance(node, dict) and node.get(part) is None:
                 node[part] = {}
             node = node[int(part) if isinstance(node, list) else part]
-        node[int(last) if isinstance(node, list) else last] = _marked(_parse(text, f"the value of --set {key}"))
+        node[int(last) if isinstance(node, list) else last] = _marked(_parse(os.fsencode(text), f"the value of --set {key}"))
     except InputError:
         raise
     except (IndexError, TypeError, ValueError):

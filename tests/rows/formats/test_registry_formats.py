@@ -261,4 +261,4 @@ for source in (SourceConfig(format="avro", schema_registry=RegistryConfig("http:
     except ValueError as error:
         print(error)
 """)
-    assert all(part in output for part in ("[[7.]]", "driftmon[avro]", "driftmon[protobuf]"))
+    assert all(part in output for part in ("[[7.]]", ".[avro]", ".[protobuf]"))
