@@ -37,7 +37,8 @@ def _excess(window: Window, surprise: Callable[[Array], Array], changed: bool) -
     rows, weights = window.sample()
     shares = weights / weights.sum()
     if not changed:
-        return surprise((shares.astype(rows.dtype) @ rows)[None])[0].astype(np.float64) ** 2
+        squared: Array = surprise((shares.astype(rows.dtype) @ rows)[None])[0].astype(np.float64) ** 2
+        return squared
     surprises = surprise(rows).astype(np.float64)
     squared_mean = (shares @ surprises) ** 2
     variance = shares @ surprises**2 - squared_mean

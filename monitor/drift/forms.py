@@ -45,7 +45,7 @@ def variances(pca: Pca, band: slice = NO_BAND) -> Array:
     """What each listed axis is whitened by, and last the directions that are not listed."""
     count, width = pca.axes.shape
     unlisted = max(pca.total_variance - float(pca.eigenvalues.sum()), 0)
-    result = np.append(pca.eigenvalues, unlisted / max(width - count, 1)) + floors(pca)[0]
+    result: Array = np.append(pca.eigenvalues, unlisted / max(width - count, 1)) + floors(pca)[0]
     result[pca.k :] += _RIDGE * (pca.eigenvalues[pca.k :].sum() + unlisted) / max(width - pca.k, 1)
     if _complete(pca) and band != NO_BAND:
         result[band] = result[band].mean()

@@ -35,7 +35,8 @@ def normal_quantile(rate: float) -> float:
 def student_quantile(rate: float, freedom: Array) -> Array:
     """The value that Student's t exceeds at this rate, by Wallace's approximation, which errs on the wide side."""
     normal = normal_quantile(rate) * (8 * freedom + 3) / (8 * freedom + 1)
-    return np.sqrt(freedom * np.expm1(normal**2 / freedom))
+    quantile: Array = np.sqrt(freedom * np.expm1(normal**2 / freedom))
+    return quantile
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +74,8 @@ class Ladder:
         predicted = np.minimum(predicted, self.crest + crests)
         beyond = normal_quantile(rate) - normal_quantile(0.01)
         recurring = self.peak + 0.75 * beyond * np.minimum(self.spread, 1 / 3) if beyond > 0 else 0
-        return np.maximum(np.minimum(self.centre + predicted, ceiling), self.centre + recurring)
+        upper: Array = np.maximum(np.minimum(self.centre + predicted, ceiling), self.centre + recurring)
+        return upper
 
     def at_least(self, parent: "Ladder") -> Self:
         """The same levels, with the parent's spread and peak wherever those are wider."""

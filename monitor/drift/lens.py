@@ -87,7 +87,10 @@ class Lens:
         """The root of the precision matrix's diagonal."""
         rest, weights = self._whitening
         diagonal: Array = np.einsum("i,ij,ij->j", weights, self._axes, self._axes) + rest
-        return np.sqrt(np.maximum(diagonal, 0.01 / (self.pca.total_variance + floors(self.pca)[0]), dtype=self._dtype))
+        stiffness: Array = np.sqrt(
+            np.maximum(diagonal, 0.01 / (self.pca.total_variance + floors(self.pca)[0]), dtype=self._dtype)
+        )
+        return stiffness
 
     @cached_property
     def _precision(self) -> Array:

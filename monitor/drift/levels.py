@@ -46,7 +46,8 @@ class Levels:
     def limits(self, rate: float, min_rise: float) -> Array:
         """(rungs, 3). Each lies under the cap, so that a window of wild rows exceeds it, unless training had such."""
         chance = np.exp(self.ladder.upper(rate, ceiling=np.log(0.9 * self.cap)))
-        return np.maximum(chance, (1 + min_rise) * self.mean) + self.swing
+        limits: Array = np.maximum(chance, (1 + min_rise) * self.mean) + self.swing
+        return limits
 
 
 def terms(signals: Array, floor: Array, cap: Array) -> Array:

@@ -78,7 +78,7 @@ class _Trial:
         return wander.course(self._pca, self._means[self._starts >= start], self._length)
 
     def unseen_swing(self, course: Matrix) -> Matrix:
-        """What each signal may gain from a trend that goes on, or from the part of a season that a refit did not see."""
+        """What each signal may gain from a trend that goes on, or from the rest of a season after a refit."""
         trend = wander.trend(self._inherited if self._refit else course)
         season = wander.swing(self.lens, self._inherited) - wander.swing(self.lens, course)
         return np.maximum(wander.swing(self.lens, trend), season)

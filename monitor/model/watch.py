@@ -47,7 +47,8 @@ class Watch:
 
     def feed(self, rows: Rows, times: Matrix | None = None) -> Fed:
         """`times` are the rows' record times in seconds."""
-        errors, verdicts, missing = [np.empty(0)], [], np.zeros(self._width, dtype=np.int64)
+        errors: list[Matrix] = [np.empty(0)]
+        verdicts, missing = [], np.zeros(self._width, dtype=np.int64)
         invalid = np.array(sorted(rows.problems), dtype=np.intp)
         done = 0
         while done < len(rows):
