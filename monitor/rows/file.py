@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from monitor.errors import Unavailable
 from monitor.model.features import Problem
 from monitor.rows.budget import Budget
 from monitor.rows.lines import LineFile, Mark, Missing, Witness
@@ -76,7 +77,6 @@ class FileSource:
         if self._budget and not self._budget.wait:
             granted = self._budget.grant({0: self._backlog()})[0]
             skipped, self._unread = granted.start - self._unread.start, granted
-            self._drained = not granted
         messages = NO_MESSAGES
         if self._unread:
             messages, line = self._file.read(self._unread)
@@ -96,7 +96,7 @@ class FileSource:
             self._file.resume(self._commit.mark, self._commit.witness)
             self._loaded = True
             self.rewind()
-        if not self._file.refresh(self._drained):
+        if not self._file.refresh():
             log.warning("%s was truncated or replaced: reading it from the top", self._file.path)
             self._commit, self._announced = _Commit(), False
             self.rewind()
@@ -126,11 +126,13 @@ class FileReplay:
         self._file = LineFile(path)
 
     def extent(self, since: float | None = None, until: float | None = None) -> dict[int, range]:
-        self._file.refresh(drained=True)
+        self._file.close()
+        self._file.refresh()
         return {0: range(self._file.count())}
 
     def read(self, partition: int, spans: Sequence[range]) -> Iterator[Messages]:
-        self._file.refresh(drained=False)
+        if not self._file.refresh():
+            raise Unavailable(f"the source file {self._file.path} was truncated or replaced while being read")
         for span in spans:
             while span:
                 messages, line = self._file.read(span)

@@ -50,16 +50,16 @@ class LineFile:
         self._cursor = self._tip = mark
         self._searched = 0  # an over-long last line has no newline before this byte
 
-    def refresh(self, drained: bool) -> bool:
-        """Open the file, or its successor once the open one is `drained`. False if what was read is there no more."""
+    def refresh(self) -> bool:
+        """Open the file, or its successor once the open one is read. False if what was read is there no more."""
         with self._reading():
-            if self._descriptor is None or (drained and self._superseded(self._descriptor)):
+            if self._descriptor is None or (self._superseded(self._descriptor) and not self._block(self._cursor)[0]):
                 self.close()
                 if not stat.S_ISREG(self.path.stat().st_mode):
                     raise Unavailable(f"the source file {self.path} is not a regular file")
                 self._descriptor = os.open(self.path, os.O_RDONLY)
-        if intact := self._witness(self.witness.size) == self.witness:
-            return intact
+        if self._witness(self.witness.size) == self.witness:
+            return True
         self.resume(Mark(), Witness())
         return False
 

@@ -25,7 +25,7 @@ _ADVICE = (
     (r"DNS|resolve|not known", "the host name does not resolve: check `source.kafka.bootstrap_servers`"),
     (
         r"handshake failed|disconnected|transport failure|closed|reset|Invalid (frame|response)",
-        "the connection failed: the broker is down, or its listener is not {protocol} (see `source.kafka.tls` and `sasl`)",
+        "no connection: the broker is down, or its listener is not {protocol} (see `source.kafka.tls` and `sasl`)",
     ),
 )
 

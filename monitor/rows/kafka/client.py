@@ -46,6 +46,9 @@ class Client(Protocol):
     def offsets(self, partitions: Sequence[int], milliseconds: int) -> dict[int, int]:
         """The first offset at or after a time, EARLIEST or LATEST. A partition that has none is left out."""
 
+    def retention(self) -> float | None:
+        """The topic's `retention.ms`, which is negative for no limit, or None if the broker will not say."""
+
     def fetch(self, wanted: Mapping[int, range], timeout: float, behind: bool) -> list[Chunk]:
         """Read from the start of each span, the most urgent first. Unless `behind`, wait for messages to gather."""
 

@@ -45,6 +45,17 @@ class ConfluentClient:
         places = [TopicPartition(self._config.topic, partition, milliseconds) for partition in partitions]
         return {place.partition: place.offset for place in self._ask(self._consumer.offsets_for_times, places)}
 
+    def retention(self) -> float | None:
+        from confluent_kafka.admin import AdminClient, ConfigResource  # which the watcher has no use for
+
+        admin, topic = self._build(AdminClient, {}), ConfigResource(ConfigResource.Type.TOPIC, self._config.topic)
+        admin.poll(0)  # an OAuth token is asked for in a callback
+        try:
+            settings = admin.describe_configs([topic], request_timeout=self._config.timeout)[topic].result()
+        except KafkaException:
+            return None
+        return float(settings["retention.ms"].value) if "retention.ms" in settings else None
+
     def fetch(self, wanted: Mapping[int, range], timeout: float, behind: bool) -> list[Chunk]:
         with self._explaining():
             chunks = self._fetcher.fetch(wanted, timeout, behind)
@@ -138,7 +149,7 @@ def _raise(error: KafkaError | None) -> None:
 
 def _consuming(config: KafkaConfig, member: bool) -> dict[str, Any]:
     return {
-        # The library insists on a group, but never joins or commits to it unless asked.
+        # The library insists on a group, but never joins it or commits to it unless asked.
         "group.id": config.group_id,
         "enable.auto.commit": False,
         "enable.auto.offset.store": False,

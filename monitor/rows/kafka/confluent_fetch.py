@@ -16,6 +16,7 @@ from monitor.rows.source import NO_END, Messages
 log = logging.getLogger(__name__)
 
 _BEHIND_SECONDS = 0.02
+_UNASSIGNED_SECONDS = 0.1  # a rebalance does not end the wait
 _PASSING = {KafkaError._PARTITION_EOF, KafkaError._MAX_POLL_EXCEEDED, KafkaError._TRANSPORT}
 _UNREADABLE = {KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED}
 _OUT_OF_RANGE = {KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE, KafkaError._LOG_TRUNCATION}
@@ -40,7 +41,8 @@ class Fetcher:
         if not self.suspended:
             self._steer(wanted)
         count = min(self._count, sum(len(span) for span in wanted.values()) or 1)
-        received = self._consumer.consume(count, min(timeout, _BEHIND_SECONDS) if behind or not wanted else timeout)
+        wait = _BEHIND_SECONDS if behind else timeout if wanted else _UNASSIGNED_SECONDS
+        received = self._consumer.consume(count, min(timeout, wait))
         if None in map(Message.partition, received):
             self._raise_if_lasting(next(message.error() for message in received if message.partition() is None))
             received = [message for message in received if message.partition() is not None]
@@ -49,17 +51,19 @@ class Fetcher:
         for partition, group in groupby(received, Message.partition):
             if partition in wanted and partition in self._next:
                 chunks.append(self._chunk(partition, wanted[partition], list(group)))
-            elif error := next(filter(None, map(Message.error, group)), None):
+                continue
+            self._next.pop(partition, None)  # what is dropped here must be asked for again
+            if error := next(filter(None, map(Message.error, group)), None):
                 self._raise_if_lasting(error)
         return chunks
 
     def _steer(self, wanted: Mapping[int, range]) -> None:
         if resumed := self._paused & wanted.keys():
             self._consumer.resume([TopicPartition(self._topic, partition) for partition in resumed])
-        moved = {partition: span.start for partition, span in wanted.items() if self._next.get(partition) != span.start}
-        if not (moved.keys() <= self._next.keys() and self._seek(moved)):
+        moved = {p: span.start for p, span in wanted.items() if p in resumed or self._next.get(p) != span.start}
+        known, self._next = moved.keys() <= self._next.keys(), self._next | moved
+        if not (known and self._seek(moved)):
             # This throws away what was read ahead in every partition.
-            self._next = {partition: span.start for partition, span in wanted.items()}
             self._consumer.assign([TopicPartition(self._topic, *place) for place in self._next.items()])
         if paused := self._next.keys() - wanted.keys() - self._paused:
             self._consumer.pause([TopicPartition(self._topic, partition) for partition in paused])
@@ -71,7 +75,6 @@ class Fetcher:
                 self._consumer.seek(TopicPartition(self._topic, *place))
         except KafkaException:  # the library has not begun on that partition yet
             return False
-        self._next |= offsets
         return True
 
     def _chunk(self, partition: int, span: range, received: list[Any]) -> Chunk:
@@ -89,7 +92,7 @@ class Fetcher:
     def _delivered(self, partition: int, span: range, received: list[Any], ends: list[int]) -> Chunk:
         self._damaged.pop(partition, None)
         position = max(span.start, _after(received[-1]))
-        end = position if received[-1].error() else self._high_watermark(partition)
+        end = position if received[-1].error() else self._end(partition, position)
         for i in reversed(ends):
             del received[i]
         span = range(span.start, min(position, span.stop))
@@ -104,7 +107,7 @@ class Fetcher:
         # The library does not tell where a corrupt batch ends. Steps that grow slowly get past it by 6% at most.
         if not (passed := self._damaged.get(partition, 0)):
             log.warning("skipping the batch at partition %d, offset %d: %s", partition, span.start, error.str())
-        end = max(self._high_watermark(partition), span.start + 1)
+        end = self._end(partition, span.start + 1)
         span = span[: min(1 + passed // 16, end - span.start)]
         self._damaged[partition] = passed + len(span)
         return Chunk(partition, span, end, unreadable=len(span))
@@ -113,8 +116,9 @@ class Fetcher:
         if error.code() not in self._passing:
             raise KafkaException(error)
 
-    def _high_watermark(self, partition: int) -> int:
-        return int(self._consumer.get_watermark_offsets(TopicPartition(self._topic, partition), cached=True)[1])
+    def _end(self, partition: int, least: int) -> int:
+        _, high = self._consumer.get_watermark_offsets(TopicPartition(self._topic, partition), cached=True)
+        return int(high) if high >= least else NO_END
 
     def _messages(self, partition: int, run: list[Any]) -> Messages:
         values: list[Any] = list(map(Message.value, run))

@@ -5,15 +5,17 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
+from kafka.protocol.admin import DescribeConfigsRequest
 from kafka.protocol.metadata import MetadataRequest
 
 from monitor.config.kafka import KafkaConfig
 from monitor.rows.kafka.causes import explained, no_such_topic
 from monitor.rows.kafka.client import EARLIEST, HEARTBEAT_MS, LATEST, SESSION_TIMEOUT_MS, Chunk, Letter, Positions
-from monitor.rows.kafka.python_fetch import Fetcher
+from monitor.rows.kafka.python_fetch import SIZES, Fetcher
 from monitor.rows.kafka.python_net import Net, describe
 
 _CLOSE_MS = 1000
+_TOPIC_RESOURCE = 2
 
 
 class _Membership(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -45,9 +47,10 @@ class PythonClient:
                 isolation_level="read_committed",
                 session_timeout_ms=SESSION_TIMEOUT_MS,
                 heartbeat_interval_ms=HEARTBEAT_MS,
+                **SIZES,
             )
         self._manager: Any = self._net.manager
-        self._fetcher = Fetcher(self._manager, config.topic)
+        self._fetcher = Fetcher(self._manager, config.topic, self._consumer.config)
 
     def partitions(self, topic: str | None = None) -> dict[int, bool]:
         topic = topic or self._config.topic
@@ -74,6 +77,12 @@ class PythonClient:
                 return {place.partition: offset for place, offset in ask(places, self._timeout_ms).items()}
             found = self._consumer.offsets_for_times(dict.fromkeys(places, milliseconds), self._timeout_ms)
         return {place.partition: answer.offset for place, answer in found.items() if answer}
+
+    def retention(self) -> float | None:
+        request = DescribeConfigsRequest(resources=[(_TOPIC_RESOURCE, self._config.topic, ["retention.ms"])])
+        with self._explaining():
+            (found,) = self._wait(self._manager.call_soon(self._ask_any_broker, request)).results
+        return next((float(setting.value) for setting in found.configs), None)
 
     def fetch(self, wanted: Mapping[int, range], timeout: float, behind: bool) -> list[Chunk]:
         with self._explaining():

@@ -16,7 +16,11 @@ from kafka.protocol.consumer import FetchRequest
 from monitor.rows.kafka.client import FETCH_BYTES, Chunk
 from monitor.rows.kafka.records import Aborted, read_chunk
 
-_GATHER_BYTES = 256 << 10  # a trickle is fetched when this much has gathered or the wait is over, not row by row
+SIZES = {
+    "fetch_max_bytes": FETCH_BYTES,
+    "max_partition_fetch_bytes": FETCH_BYTES // 2,
+    "fetch_min_bytes": 256 << 10,  # a trickle comes when this much has gathered or the wait is over, not row by row
+}
 _LEAST_BYTES = 32 << 10
 _GRACE_SECONDS = 0.5
 _BACKOFF_SECONDS = 0.1
@@ -25,8 +29,8 @@ _LAST_VERSION_WITH_NAMES = 12
 
 
 class Fetcher:
-    def __init__(self, manager: Any, topic: str) -> None:
-        self._manager, self._topic = manager, topic
+    def __init__(self, manager: Any, topic: str, sizes: Mapping[str, int]) -> None:
+        self._manager, self._topic, self._sizes = manager, topic, sizes
         self._in_flight: dict[int, tuple[Any, dict[int, range]]] = {}
         self._answered = threading.Event()
         self._offset_bytes = 1024.0  # fetched for each offset, as last seen
@@ -42,8 +46,10 @@ class Fetcher:
         chunks = [chunk for future, spans in done for chunk in self._chunks(future, spans)]
         if not awaited:
             time.sleep(timeout)
-        elif done and len(chunks) < len(wanted) and not any(chunk.span for chunk in chunks):
-            time.sleep(min(timeout, _BACKOFF_SECONDS))  # a partition is failing, which brokers answer at once
+        elif done and not any(chunk.span for chunk in chunks):
+            at_end = sum(chunk.end <= chunk.span.start for chunk in chunks)
+            if at_end < len(wanted):  # a partition is failing, which brokers answer at once
+                time.sleep(min(timeout, _BACKOFF_SECONDS))
         return [chunk for chunk in chunks if chunk.span.start == wanted.get(chunk.partition, range(-1, 0)).start]
 
     def _ask(self, wanted: Mapping[int, range], wait: float) -> list[Any]:
@@ -55,7 +61,7 @@ class Fetcher:
             elif leader not in self._in_flight:
                 by_leader[leader][partition] = span
         for leader, spans in by_leader.items():
-            request = self._request(spans, wait, FETCH_BYTES // len(by_leader))
+            request = self._request(spans, wait, self._sizes["fetch_max_bytes"] // len(by_leader))
             future = self._manager.call_soon(self._send, request, leader)
             future.add_both(lambda _: self._answered.set())
             self._in_flight[leader] = future, spans
@@ -66,18 +72,19 @@ class Fetcher:
 
     def _request(self, spans: Mapping[int, range], wait: float, size: int) -> Any:
         """The broker always gives the first partition a whole batch, whatever the sizes."""
+        most = self._sizes["max_partition_fetch_bytes"]
         partitions = [
             FetchRequest.FetchTopic.FetchPartition(
                 partition=partition,
                 fetch_offset=span.start,
-                partition_max_bytes=max(_LEAST_BYTES, int(min(size / 2, 1.2 * len(span) * self._offset_bytes))),
+                partition_max_bytes=max(_LEAST_BYTES, int(min(most, 1.2 * len(span) * self._offset_bytes))),
             )
             for partition, span in spans.items()
         ]
         return FetchRequest(
             topics=[FetchRequest.FetchTopic(topic=self._topic, partitions=partitions)],
             max_wait_ms=int(wait * 1000),
-            min_bytes=_GATHER_BYTES,
+            min_bytes=self._sizes["fetch_min_bytes"],
             max_bytes=size,
             isolation_level=_READ_COMMITTED,
             min_version=FetchRequest.min_version_for_isolation_level(_READ_COMMITTED),
@@ -99,7 +106,7 @@ class Fetcher:
                 self._retry_after(error())
             else:
                 aborted = [Aborted(one.first_offset, one.producer_id) for one in answer.aborted_transactions or ()]
-                size = 4 * FETCH_BYTES * len(data) // (fetched or 1)  # what compression may expand it to
+                size = 1 + 4 * FETCH_BYTES * len(data) // (fetched or 1)  # what compression may expand it to
                 chunk = read_chunk(partition, span, answer.last_stable_offset, data, aborted, size)
                 if len(chunk.messages):
                     self._offset_bytes = len(chunk.messages.values[0]) + 64

@@ -4,7 +4,6 @@ import difflib
 import functools
 import gc
 import logging
-import socket
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +11,6 @@ import msgspec
 from kafka import KafkaConsumer, KafkaProducer
 from kafka.errors import (
     KafkaConfigurationError,
-    KafkaConnectionError,
     KafkaTimeoutError,
     RequestTimedOutError,
     SaslAuthenticationFailedError,
@@ -31,11 +29,10 @@ logging.getLogger("kafka").setLevel(logging.CRITICAL)
 
 Received = tuple[bytes, Exception | None]
 
-_RECEIVE_BYTES = 1 << 20
 # These take objects, or steer the library's fetcher, which driftmon does not use.
 _NOT_OPTIONS = {
     *("key_deserializer", "value_deserializer", "key_serializer", "value_serializer", "kafka_client", "ssl_context"),
-    *("client_rack", "check_crcs", "fetch_min_bytes", "fetch_max_bytes", "max_partition_fetch_bytes"),
+    *("client_rack", "check_crcs", "max_poll_records", "fetch_max_wait_ms", "enable_incremental_fetch_sessions"),
 }
 
 
@@ -50,10 +47,7 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
 
     async def _build_transport(self, node: Any, **options: Any) -> Any:
         transport = await super()._build_transport(node, **options)
-        if self.ssl_enabled:
-            transport._sock_recv = functools.partial(_data_before_error, transport._sock_recv)
-        else:
-            transport._sock_recv = functools.partial(_receive, transport._sock)
+        transport._sock_recv = functools.partial(_data_before_error, transport._sock_recv)
         return transport
 
     def _note(self, node: Any, error: BaseException) -> None:
@@ -67,17 +61,6 @@ def _data_before_error(receive: Callable[[], Received]) -> Received:
     """The library drops a broker's last words, such as why a login failed, when they come with its hanging up."""
     data, error = receive()
     return data, None if data else error
-
-
-def _receive(connection: socket.socket) -> Received:
-    """In place of the library's reads of 4 KiB, which are a large part of the cost of a vector."""
-    try:
-        data = connection.recv(_RECEIVE_BYTES)
-    except BlockingIOError:
-        return b"", None
-    except OSError as error:
-        return b"", KafkaConnectionError(error)
-    return data, None if data else KafkaConnectionError("socket disconnected")
 
 
 class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]

@@ -76,11 +76,11 @@ class Reader:
                 self._unread[partition] = span
 
     def _fetch(self, timeout: float) -> None:
-        lanes, behind = self._merge.lanes, self._behind()
+        lanes, behind = self._merge.lanes, self._behind() - self._stalled
         self._full = {p for p, lane in lanes.items() if lane.size > self._share // (8 if p in self._full else 2)}
         room = [p for p, span in self._unread.items() if span and p not in self._full]
         wanted = {p: self._unread[p] for p in sorted(room, key=lambda p: lanes[p].last_key)}
-        awaited = {p for p in behind - self._stalled if not lanes[p].size}
+        awaited = {p for p in behind if not lanes[p].size}
         began = self._clock()
         chunks = self._client.fetch(wanted, timeout, behind=bool(behind.intersection(wanted)))
         for chunk in chunks:

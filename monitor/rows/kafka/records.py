@@ -34,6 +34,7 @@ _HEADER = struct.Struct(
     ">17xIHiqqq6xi"
 )  # checksum, attributes, last offset delta, first and last time, producer, count
 _LENGTH_END, _CHECKED_FROM = 12, 21
+_LAST_DELTA, _COUNT = slice(23, 27), slice(57, 61)
 _CODEC, _LOG_APPEND_TIME, _TRANSACTIONAL, _CONTROL = 7, 8, 16, 32
 _SCHEMA_HEADER = SCHEMA_HEADER.encode()
 _DECOMPRESS: dict[int, Callable[[Buffer], Buffer]] = {
@@ -72,6 +73,8 @@ def read_chunk(partition: int, span: range, end: int, data: bytes, aborted: Iter
                 size -= len(body)
         except _Unreadable as why:
             log.warning("skipping the batch at partition %d, offset %d: %s", partition, first, why)
+            # Its header may be what is wrong, so trust the smaller of the two figures that it gives for its length.
+            after = max(min(after, first + int.from_bytes(batch[_COUNT])), position + 1)
             unreadable += len(range(max(first, position), min(after, span.stop)))
         position = max(position, min(after, span.stop))
     span = range(span.start, position)
@@ -106,7 +109,8 @@ def _batches(data: bytes) -> Iterator[tuple[int, int, memoryview]]:
         stop = at + _LENGTH_END + max(length, 0)
         if stop > len(data):
             return
-        yield first, first + 1 + (int.from_bytes(view[at + 23 : at + 27]) if version == 2 else 0), view[at:stop]
+        batch = view[at:stop]
+        yield first, first + 1 + (int.from_bytes(batch[_LAST_DELTA]) if version == 2 else 0), batch
         at = stop
 
 

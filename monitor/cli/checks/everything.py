@@ -1,0 +1,66 @@
+"""All the checks in their order, and those of the config, store, model and targets."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from monitor.cli.checks.finding import Check, Finding, attempt
+from monitor.cli.checks.source import check_source
+from monitor.config.load import ConfigFile
+from monitor.config.root import Config
+from monitor.errors import DriftmonError
+from monitor.jobs.targets.open import open_targets
+from monitor.model.model import Model
+from monitor.store.records import State
+from monitor.store.store import Store
+
+
+def findings(file: ConfigFile) -> Iterator[Finding]:
+    if not (config := (yield from attempt("config", _config(file)))):
+        return
+    store, state = (yield from attempt("store", _store(config))) or (None, State())
+    model = None
+    if store:
+        model = yield from attempt("model", _model(config, store, state))
+    else:
+        yield Finding("model", "skipped", "the store cannot be read")
+    yield from attempt("source", check_source(config, model))
+    yield from attempt("targets", _targets(config, model, state))
+
+
+def _config(file: ConfigFile) -> Check[Config]:
+    config = file.load()
+    yield Finding("config", "ok", str(file.path or "there is no config.yaml here, so the defaults apply"))
+    return config
+
+
+def _store(config: Config) -> Check[tuple[Store, State]]:
+    store = Store(config.store)
+    state = store.state()
+    if config.store.is_local and not _writable(Path(config.store)):
+        yield Finding("store", "error", f"{config.store} is not a folder that this user can write to")
+    else:
+        yield Finding("store", "ok", f"{config.store}{'' if state.store_id else ' is empty so far'}")
+    return store, state
+
+
+def _writable(folder: Path) -> bool:
+    nearest = next(place for place in (folder, *folder.parents) if os.path.lexists(place))
+    return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
+
+
+def _model(config: Config, store: Store, state: State) -> Check[Model]:
+    model = store.model(config.hold_version or store.pin(state), state)
+    held = " (held by `hold_version`)" if config.hold_version else ""
+    size = f"{model.features.width:,} features, k = {model.k}, fitted on {model.provenance.rows:,} rows"
+    yield Finding("model", "ok", f"{model.version}{held}: {size}")
+    return model
+
+
+def _targets(config: Config, model: Model | None, state: State) -> Check[None]:
+    for target in open_targets(config):
+        try:
+            detail = target.check(model.features if model else None, state.store_id or None)
+            yield Finding("target", "ok", f"{target.name}: {detail}")
+        except DriftmonError as error:
+            yield Finding("target", "error", f"{target.name}: {error}")

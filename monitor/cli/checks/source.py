@@ -1,0 +1,86 @@
+"""Checks of the broker, topic and group, or of the file. Nothing here joins the group or writes."""
+
+from contextlib import closing
+from dataclasses import dataclass
+
+from monitor.cli.checks.finding import Check, Finding, attempt
+from monitor.cli.checks.messages import check_messages
+from monitor.cli.checks.timing import check_timing
+from monitor.config.kafka import KafkaConfig
+from monitor.config.root import Config
+from monitor.model.model import Model
+from monitor.rows.kafka.causes import NoSuchTopic
+from monitor.rows.kafka.client import LATEST, Client, connect, in_background
+from monitor.rows.open import open_replay
+from monitor.rows.sample import newest, sample
+from monitor.rows.source import Messages, Replay
+
+MESSAGES = 200
+_CLOSE_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class _Topic:
+    retention: float | None  # seconds; None where there is no limit, or the broker will not say
+
+
+def check_source(config: Config, model: Model | None) -> Check[None]:
+    kafka, topic = config.source.kafka, None
+    if kafka and not (topic := (yield from attempt("broker", _broker(kafka)))):
+        yield Finding("messages", "skipped", "the topic cannot be read")
+        return
+    with closing(open_replay(config.source)) as replay:
+        extent = replay.extent()
+        if not kafka:
+            yield Finding("source", "ok", f"{config.source.file}: {len(extent[0]):,} lines")
+        yield from attempt("messages", _messages(config, model, replay, extent))
+        if topic and any(extent.values()):
+            recent = newest(replay, extent, max(config.refit.min_rows, config.window.rows))
+            times = Messages.concat(list(sample(replay, recent, MESSAGES))).times
+            yield check_timing(config, sum(map(len, recent.values())), times, topic.retention)
+
+
+def _messages(config: Config, model: Model | None, replay: Replay, extent: dict[int, range]) -> Check[None]:
+    messages = Messages.concat(list(sample(replay, newest(replay, extent, MESSAGES), MESSAGES)))
+    yield from check_messages(config, model, messages)
+
+
+def _broker(kafka: KafkaConfig) -> Check[_Topic | None]:
+    client = connect(kafka, member=True)
+    answers = Finding("broker", "ok", f"{', '.join(kafka.servers)} answers {kafka.client} over {kafka.protocol}")
+    try:
+        led = client.partitions()
+        yield answers
+        topic = yield from attempt("topic", _topic(kafka, client, led))
+        yield from attempt("group", _group(kafka, client, [partition for partition in led if led[partition]]))
+        if kafka.dead_letter_topic:
+            yield from attempt("dead letters", _dead_letters(client, kafka.dead_letter_topic))
+        return topic
+    except NoSuchTopic as error:
+        yield from (answers, Finding("topic", "error", str(error)))
+        return None
+    finally:
+        in_background(client.close, _CLOSE_SECONDS)
+
+
+def _topic(kafka: KafkaConfig, client: Client, led: dict[int, bool]) -> Check[_Topic | None]:
+    if leaderless := sorted(partition for partition in led if not led[partition]):
+        yield Finding("topic", "error", f"partitions {leaderless} of {kafka.topic} have no leader: a broker is down")
+        return None
+    milliseconds = client.retention()
+    yield Finding("topic", "ok", f"{kafka.topic}: {len(led)} partition{'s' * (len(led) > 1)}")
+    return _Topic(milliseconds / 1000 if milliseconds and milliseconds > 0 else None)
+
+
+def _group(kafka: KafkaConfig, client: Client, partitions: list[int]) -> Check[None]:
+    if not (committed := client.committed(partitions)):
+        yield Finding("group", "ok", f"{kafka.group_id} is new to this topic, and will start at the {kafka.start} row")
+        return
+    ends = client.offsets(list(committed), LATEST)
+    lag = sum(max(0, ends[partition] - offset) for partition, (offset, _) in committed.items())
+    yield Finding("group", "ok", f"{kafka.group_id} is {lag:,} offsets behind", {"lag": lag})
+
+
+def _dead_letters(client: Client, topic: str) -> Check[None]:
+    client.partitions(topic)
+    yield Finding("dead letters", "ok", f"{topic} exists")
