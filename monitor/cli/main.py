@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from monitor.cli import backtest, control, demo, fit, report, run, score, status, worker
+from monitor.cli import backtest, check, control, demo, fit, report, run, score, status, worker
 from monitor.cli.options import tell, with_config
 from monitor.daemon import logs
 from monitor.errors import DriftmonError
@@ -17,6 +17,7 @@ _COMMANDS = (
     score.score,
     backtest.backtest,
     report.report,
+    check.check,
     run.run,
     worker.worker,
     status.status,
