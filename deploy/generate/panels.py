@@ -43,7 +43,7 @@ _PLAIN = {"color": {"mode": "fixed", "fixedColor": "text"}}
 
 def named_state(title: str, width: int, expr: str, states: dict[int, tuple[str, str]], otherwise: str) -> Tree:
     names = {str(code): {"text": text, "color": colour} for code, (text, colour) in states.items()}
-    field = {"mappings": [{"type": "value", "options": names}], "noValue": otherwise}
+    field: Tree = {"mappings": [{"type": "value", "options": names}], "noValue": otherwise}
     field |= {"thresholds": {"mode": "absolute", "steps": [{"color": "red", "value": None}]}}
     return _panel("stat", title, width, {"state": expr}, field, _LAST | {"colorMode": "background"}, instant=True)
 

@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from deploy.generate.rules import ALERTS
+from deploy.generate.rules import ALERTS, RULES
 from tests.services.prometheus import promtool
 from tests.support.manifests import helm, kustomize, of_kind, read
 from tests.support.scenarios import SCENARIOS, Scenario, fault, replica, three
@@ -9,10 +9,10 @@ from tests.support.scenarios import SCENARIOS, Scenario, fault, replica, three
 SEVERITY = {alert["alert"]: alert["labels"]["severity"] for alert in ALERTS}
 
 
-def run(folder, rules, tests):
+def run(folder, rules, tests, every="2m"):
     (folder / "rules.yaml").write_text(yaml.safe_dump(rules))
     (folder / "tests.yaml").write_text(
-        yaml.safe_dump({"rule_files": ["rules.yaml"], "evaluation_interval": "2m", "tests": tests})
+        yaml.safe_dump({"rule_files": ["rules.yaml"], "evaluation_interval": every, "tests": tests})
     )
     assert "SUCCESS" in promtool("test", "rules", folder / "tests.yaml")
 
@@ -30,25 +30,30 @@ def exactly(name, scenario, labels='namespace="prod",monitor="shop"'):
     return history(scenario.series) | {"promql_expr_test": [check]}
 
 
-def from_grafana():
-    rules = [
-        {"alert": rule["title"], "expr": rule["data"][0]["model"]["expr"], "for": rule["for"]}
-        | {"keep_firing_for": rule["keepFiringFor"]}
-        for rule in read("grafana/alerts.yaml")["groups"][0]["rules"]
-    ]
-    return {"groups": [{"name": "driftmon", "rules": rules}]}
-
-
 def spec(objects):
     return of_kind("PrometheusRule", objects)[0]["spec"]
 
 
-FORMS = {"prometheus": lambda: read("prometheus/rules.yaml"), "grafana": from_grafana, "helm": lambda: spec(helm())}
+FORMS = {"prometheus": lambda: read("prometheus/rules.yaml"), "helm": lambda: spec(helm())}
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_each_scenario_fires_exactly_its_alerts(form, tmp_path):
     run(tmp_path, FORMS[form](), [exactly(name, scenario) for name, scenario in SCENARIOS.items()])
+
+
+def test_grafanas_rules_agree_with_prometheus_in_every_scenario(tmp_path):
+    differences = []
+    for alert, rule in zip(ALERTS, read("grafana/alerts.yaml")["groups"][0]["rules"], strict=True):
+        assert (rule["title"], rule["for"], rule["labels"]) == (alert["alert"], alert.get("for", "0s"), alert["labels"])
+        ours, theirs = alert["expr"], rule["data"][0]["model"]["expr"]
+        assert "driftmon:" not in theirs
+        # Grafana's condition is that the value is above 0.
+        differences.append(f"(({ours}) or ({theirs})) unless (({ours}) and ({theirs}) > 0)")
+    checks = [{"expr": expr, "eval_time": "40m", "exp_samples": []} for expr in differences]
+    tests = [history(scenario.series) | {"promql_expr_test": checks} for scenario in SCENARIOS.values()]
+    records = [rule for rule in RULES if "record" in rule]
+    run(tmp_path, {"groups": [{"name": "records", "rules": records}]}, tests, every="40m")
 
 
 def test_every_alert_has_a_firing_scenario_and_none_pages_twice():

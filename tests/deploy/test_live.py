@@ -1,5 +1,6 @@
 """The shipped rules, routing and dashboard, on a real Prometheus that scrapes the real daemon."""
 
+import itertools
 import json
 import math
 import os
@@ -7,9 +8,12 @@ import signal
 import subprocess
 import time
 import urllib.request
+from contextlib import ExitStack
 
+import numpy as np
 import yaml
 
+from deploy.compose.traffic import FEATURES, orders
 from tests.services.prometheus import alertmanager, prometheus, promtool
 from tests.services.tools import eventually, free_port
 from tests.support.daemon import Project
@@ -22,7 +26,7 @@ PANELS = {panel["title"]: panel["targets"] for panel in DASHBOARD["panels"]}
 HELD = {"name": "held", "kind": "command", "command": ["sh", "-c", "while test -e hold; do sleep 0.1; done"]}
 
 
-def scraping(folder, watcher, manager):
+def scraping(folder, watchers, *managers):
     """The Compose stack's Prometheus, with no waiting before an alert fires or ends."""
     rules = read("prometheus/rules.yaml")
     for rule in rules["groups"][0]["rules"]:
@@ -32,9 +36,9 @@ def scraping(folder, watcher, manager):
     config = read("compose/prometheus.yaml") | {
         "global": {"scrape_interval": "500ms", "evaluation_interval": "500ms"},
         "rule_files": [str(folder / "rules.yaml")],
-        "alerting": {"alertmanagers": [{"static_configs": [{"targets": [manager.address]}]}]},
+        "alerting": {"alertmanagers": [{"static_configs": [{"targets": [each.address for each in managers]}]}]},
     }
-    config["scrape_configs"][0]["static_configs"][0]["targets"] = [f"127.0.0.1:{watcher.port}"]
+    config["scrape_configs"][0]["static_configs"][0]["targets"] = [f"127.0.0.1:{each.port}" for each in watchers]
     return prometheus(folder / "prometheus", config)
 
 
@@ -80,7 +84,7 @@ def test_a_drift_pages_once_and_every_panel_has_data(kafka, tmp_path):
     with (
         shop.watcher() as watcher,
         alertmanager(tmp_path / "alertmanager", read("prometheus/alertmanager.yaml")) as manager,
-        scraping(tmp_path, watcher, manager) as server,
+        scraping(tmp_path, [watcher], manager) as server,
     ):
         grafana = Grafana(server)
 
@@ -139,6 +143,33 @@ def test_a_drift_pages_once_and_every_panel_has_data(kafka, tmp_path):
         watcher.kill()
         eventually(lambda: grafana.firing() == {"DriftmonAbsent"}, what=grafana.firing)
         assert {rule["health"] for rule in server.api("v1/rules")["data"]["groups"][0]["rules"]} == {"ok"}
+
+
+def test_three_keyed_replicas_page_only_when_the_whole_topic_is_broken(kafka, tmp_path):
+    """Each partition has its own tax rate, so each replica sees that feature as stuck."""
+    rng, topic = np.random.default_rng(3), kafka.topic(partitions=3)
+
+    def messages(count, rates):
+        rows = zip(orders(rng, count, era=0).tolist(), itertools.cycle(rates))
+        return [json.dumps(dict(zip(FEATURES, row, strict=True), tax=tax)).encode() for row, tax in rows]
+
+    source = {"bootstrap_servers": [kafka.address], "topic": topic, "group_id": topic, "start": "earliest"}
+    source["options"] = {"heartbeat_interval_ms": 300}
+    project = Project(tmp_path, source={"kafka": source}, window={"rows": 1000, "seconds": 0})
+    project.append(messages(21_000, [0.07, 0.19, 0.25]))
+    project.run("fit", "rows.jsonl")
+    with ExitStack() as stack:
+        watchers = [stack.enter_context(project.watcher()) for _ in range(3)]
+        grafana = Grafana(stack.enter_context(scraping(tmp_path, watchers)))
+        eventually(lambda: len(grafana.ask("driftmon_source_partitions == 1")) == 3)
+
+        kafka.send(topic, messages(12_000, [0.07, 0.19, 0.25]))
+        eventually(lambda: len(grafana.ask('driftmon_state{state="broken"} == 1')) == 3)
+        eventually(lambda: grafana.ask('driftmon:fault_share{fault="stuck"} > 0.99'))
+        assert (grafana.state(), grafana.firing()) == (["healthy"], set())
+
+        kafka.send(topic, messages(3000, [0.19]))
+        eventually(lambda: grafana.firing() == {"DriftmonBrokenInput"}, what=grafana.firing)
 
 
 def test_the_compose_traffic_drifts(kafka, tmp_path):

@@ -1,14 +1,15 @@
-"""Real Prometheus and Alertmanager servers. Debian's packages are only unpacked, so that no service starts."""
+"""Real Prometheus and Alertmanager servers. Prometheus is unpacked from Debian's package, so no service starts."""
 
 import contextlib
 import json
+import shutil
 import subprocess
 import urllib.parse
 import urllib.request
 
 import yaml
 
-from tests.services.tools import eventually, free_port, installed, run_installer
+from tests.services.tools import eventually, free_port, installed, run_installer, unavailable
 
 
 def program(name):
@@ -23,14 +24,9 @@ def program(name):
 
 
 def _alertmanager():
-    """Built from its Go module, since Debian's looks for its templates only where the package installs them."""
-
-    def install(folder):
-        unoptimised = ["-gcflags=all=-N -l", "-ldflags=-s -w"]
-        source = "github.com/prometheus/alertmanager/cmd/alertmanager@v0.28.1"
-        run_installer("env", f"GOBIN={folder}", "CGO_ENABLED=0", "go", "install", *unoptimised, source)
-
-    return installed("alertmanager", install) / "alertmanager"
+    """This one must be installed, since Debian's looks for its templates only where the package puts them."""
+    found = shutil.which("prometheus-alertmanager") or shutil.which("alertmanager")
+    return found or unavailable("Alertmanager is not on PATH; on Debian: apt-get install prometheus-alertmanager")
 
 
 def promtool(*arguments, input=None):

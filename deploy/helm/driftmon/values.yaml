@@ -19,7 +19,7 @@ secret:
 watcher:
   replicas: 1
   resources:
-    requests: {cpu: 100m, memory: 128Mi}
+    requests: {cpu: 100m, memory: 160Mi}
     limits: {cpu: "1", memory: 384Mi}
   env: []
   serviceAccountAnnotations: {}
@@ -31,7 +31,7 @@ worker:
   replicas: 1
   resources:
     requests: {cpu: 250m, memory: 1Gi}
-    limits: {cpu: "2", memory: 4Gi}
+    limits: {cpu: "2", memory: 2Gi}
   env: []
   serviceAccountAnnotations: {}
   podAnnotations: {}

@@ -278,7 +278,7 @@ spec:
         severity: warning
       annotations:
         summary: '{{ $labels.monitor }}: a new config or model was refused'
-        description: The old one stays in force until the watcher restarts, and then it will not start.
+        description: The old one stays in force, but only until the watcher restarts.
         runbook_url: docs/runbook.md#driftmonreloadfailed
     - alert: DriftmonModelReplaced
       expr: |

@@ -24,7 +24,7 @@ spec:
           envFrom:
             - secretRef: {name: MONITOR-driftmon, optional: true}
           resources:
-            requests: {cpu: 100m, memory: 128Mi}
+            requests: {cpu: 100m, memory: 160Mi}
             limits: {cpu: "1", memory: 384Mi}
           securityContext:
             allowPrivilegeEscalation: false

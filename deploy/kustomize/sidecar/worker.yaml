@@ -34,7 +34,7 @@ spec:
             - secretRef: {name: MONITOR-driftmon-worker, optional: true}
           resources:
             requests: {cpu: 250m, memory: 1Gi}
-            limits: {cpu: "2", memory: 4Gi}
+            limits: {cpu: "2", memory: 2Gi}
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
