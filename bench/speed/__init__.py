@@ -1,0 +1,1 @@
+"""The speed benchmark. `python -m bench.speed --help` lists its parts."""

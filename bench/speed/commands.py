@@ -1,0 +1,102 @@
+"""Every command as a whole process, on a usual input and on one ten times as large."""
+
+import statistics
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from bench.speed.backlog import fitted, point, topic_of
+from bench.speed.report import ROUNDS, mark, print_table
+from bench.speed.rows import Shape, rounded, table, values
+from tests.services.kafka import Broker
+from tests.support.daemon import Project
+
+SHAPE = Shape(64, "rounded", rounded)
+QUICK_SECONDS = 0.4
+
+# A command, its input, and its seconds.
+Timings = Iterator[tuple[str, str, float]]
+
+
+def run(folder: Path, only: str) -> None:
+    cases = {"ledger": _ledger, "long": _long, "wide": _wide, "files": _many_files, "topic": _topic}
+    rows = (
+        _row(*usual, large[2])
+        for name, case in cases.items()
+        if only in name
+        for usual, large in zip(*(list(case(folder / f"{name}{scale}", scale)) for scale in (1, 10)), strict=True)
+    )
+    print_table("Commands, with start-up", ["Command", "Usual input", "Seconds", "At ten times that", "Target"], rows)
+
+
+def _row(command: str, given: str, usual: float, large: float) -> list[str]:
+    quick = mark(f"under {QUICK_SECONDS} s", max(usual, large) < QUICK_SECONDS)
+    return [f"`{command}`", given, f"{usual:.2f}", f"{large:.2f}", quick * (command in ("--help", "status"))]
+
+
+def _time(project: Project, given: str, *commands: str, rounds: int = 1) -> Timings:
+    for command in commands:
+        seconds = []
+        for _ in range(rounds):
+            began = time.monotonic()
+            project.run(*command.split())
+            seconds.append(time.monotonic() - began)
+        yield command, given, statistics.median(seconds)
+
+
+def _ledger(folder: Path, scale: int) -> Timings:
+    from monitor.store.store import Store
+
+    project, given = fitted(folder, SHAPE), "1,000 ledger entries"
+    project.run("pause", "--for", "1h", "--reason", "x")
+    ledger = Store(str(project.store)).ledger
+    event = ledger.head().event
+    for _ in range(1000 * scale):
+        ledger.append(lambda state, _: (event, state))
+    project.run("fit", "train.parquet")
+    yield from _time(project, given, "--help", "status", rounds=ROUNDS)
+    yield from _time(project, given, "history", "history --last 10", "resume", "pause --for 1h --reason x")
+    yield from _time(project, given, "promote v2 --wait", "rollback --reason x --wait", "report")
+
+
+def _on_a_file(project: Project, given: str, file: str) -> Timings:
+    yield from _time(project, given, f"fit {file}", f"score {file}", f"backtest {file} --html past.html")
+
+
+def _long(folder: Path, scale: int) -> Timings:
+    project, rows, given = Project(folder), table(20_000 * scale, 64, 1), "20,000 rows of 64"
+    pyarrow.csv.write_csv(rows, folder / "rows.csv")
+    yield from _on_a_file(project, given, "rows.csv")
+    project.append(SHAPE.messages() * 2 * scale)
+    np.savez(folder / "pca.npz", mean=np.zeros(64), components=np.eye(64)[:8])
+    yield from _time(project, given, "score rows.csv --json", "import pca.npz rows.csv")
+    yield from _time(project, given, "fit rows.jsonl", "score rows.jsonl")
+
+
+def _wide(folder: Path, scale: int) -> Timings:
+    project, columns = Project(folder), values(5000, 100 * scale, 1).T
+    pyarrow.csv.write_csv(pa.table({f"c{i}": column for i, column in enumerate(columns)}), folder / "wide.csv")
+    yield from _on_a_file(project, "100 columns of 5,000", "wide.csv")
+    yield from _time(project, "100 columns of 5,000", "report")
+
+
+def _many_files(folder: Path, scale: int) -> Timings:
+    project, corpus = fitted(folder, SHAPE), folder / "corpus"
+    corpus.mkdir()
+    for i in range(200 * scale):
+        pq.write_table(table(100, 64, i).append_column("id", [range(100 * i, 100 * i + 100)]), corpus / f"{i}.parquet")
+    project.configure(reproject=[{"name": "corpus", "kind": "parquet", "input": "corpus", "output": "out"}])
+    yield from _time(project, "200 files to project", "sync --wait")
+    yield from _time(project, "200 files, projected", "sync --wait", "status")
+
+
+def _topic(folder: Path, scale: int) -> Timings:
+    project = Project(folder)
+    with Broker(folder / "kafka") as broker, topic_of(broker, SHAPE, 50_000, 12 * scale) as topic:
+        point(project, broker, topic)
+        yield from _time(project, "12 partitions, with 50,000 rows", "fit", "check", "refit --reason x --wait")

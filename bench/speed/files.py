@@ -1,0 +1,40 @@
+"""`fit`, `score` and `backtest` on files."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from bench.speed.report import print_table
+from bench.speed.rows import COMPONENTS, WIDEST_OBJECT, table
+from bench.speed.timing import HEAD, compared, time_driftmon, time_peer
+
+# The width, the format, the rows to fit, and the rows to score.
+TABLES = [
+    (52, "csv", 960, 100_000),
+    (16, "parquet", 200_000, 500_000),
+    (64, "parquet", 100_000, 200_000),
+    (384, "parquet", 20_000, 40_000),
+    (1024, "parquet", 6_000, 10_000),
+]
+
+
+def run(folder: Path, only: str) -> None:
+    rows = (row for case in TABLES if only in str(case[0]) for row in _rows(folder / str(case[0]), *case))
+    print_table("Fitting and scoring files, beside pandas and NannyML", ["Command", "Table", *HEAD], rows)
+
+
+def _rows(folder: Path, width: int, kind: str, to_fit: int, to_score: int) -> Iterator[list[str]]:
+    folder.mkdir()
+    write, train, live = pyarrow.csv.write_csv if kind == "csv" else pq.write_table, f"train.{kind}", f"live.{kind}"
+    write(table(to_fit, width, 1), folder / train)
+    write(table(to_score, width, 2), folder / live)
+    options = ["--components", COMPONENTS] * (width > WIDEST_OBJECT)
+    ours = time_driftmon(folder, "fit", train, "--store", "state{turn}", *options)
+    peer = time_peer(folder, "nannyml_files", "fit", train)
+    yield ["`fit`", f"{to_fit:,} × {width:,}, {kind}", *compared(ours, peer, 2)]
+    peer = time_peer(folder, "nannyml_files", "calculate", live)
+    for command in ("score", "backtest"):
+        ours = time_driftmon(folder, command, live, "--store", "state0")
+        yield [f"`{command}`", f"{to_score:,} × {width:,}, {kind}", *compared(ours, peer, 3)]

@@ -1,0 +1,79 @@
+"""What the watcher costs besides its rows: memory, idle CPU, and the time to answer a scrape."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from bench.speed.backlog import cpu_seconds, drain, fitted, point, rows_read, topic_of
+from bench.speed.report import mark, print_table
+from bench.speed.rows import Shape, rounded
+from bench.speed.stopwatch import memory
+from tests.services.kafka import Broker
+from tests.support.daemon import Project
+
+SHAPE = Shape(64, "rounded", rounded)
+ROWS = 10_000_000
+MOST_MEGABYTES = 120
+IDLE_SECONDS = 15
+MANY_PARTITIONS, THEIR_ROWS = 200, 1_000_000
+
+
+def run(folder: Path, only: str) -> None:
+    project = fitted(folder, SHAPE)
+    cases = {"load": _under_load, "partitions": _many_partitions, "idle": _idle}
+    with Broker(folder / "kafka") as broker:
+        rows = (row for name, case in cases.items() if only in name for row in case(project, broker))
+        print_table("The watcher's footprint, at 64 features", ["What", "Measured", "Target"], rows)
+
+
+def _memory_row(what: str, megabytes: float) -> list[str]:
+    return [what, f"{megabytes:.0f} MB", mark(f"at most {MOST_MEGABYTES} MB", megabytes <= MOST_MEGABYTES)]
+
+
+def _under_load(project: Project, broker: Broker) -> Iterator[list[str]]:
+    with topic_of(broker, SHAPE, ROWS) as topic:
+        point(project, broker, topic)
+        with project.watcher() as watcher:
+            watcher.until(rows_read)
+            scrapes, sizes, deadline = [], [], time.monotonic() + 600
+            while rows_read(watcher.status()) < ROWS:
+                if time.monotonic() > deadline:
+                    raise TimeoutError("the watcher did not drain the backlog")
+                began = time.monotonic()
+                watcher.get("/metrics")
+                scrapes.append(1000 * (time.monotonic() - began))
+                sizes.append(memory(watcher.process.pid, "VmRSS"))
+                time.sleep(0.03)
+            peak = memory(watcher.process.pid)
+    yield _memory_row(f"Peak memory, draining {ROWS:,} rows", peak)
+    _, early, *_, late = map(np.median, np.array_split(sizes, 10))
+    flat = mark("within 5%", late <= 1.05 * early)
+    yield ["Memory in the second tenth of them, and in the last", f"{early:.0f} MB, {late:.0f} MB", flat]
+    median, p99 = np.percentile(scrapes, [50, 99])
+    what = f"`/metrics` meanwhile, {len(scrapes):,} scrapes: median, p99"
+    yield [what, f"{median:.0f} ms, {p99:.0f} ms", mark("p99 under 50 ms", p99 < 50)]
+
+
+def _many_partitions(project: Project, broker: Broker) -> Iterator[list[str]]:
+    with topic_of(broker, SHAPE, THEIR_ROWS, MANY_PARTITIONS) as topic:
+        point(project, broker, broker.topic())
+        with project.watcher() as watcher:
+            watcher.ready()
+            seconds, scored = drain(watcher, project, broker, topic, "kafka-python")
+            peak = memory(watcher.process.pid)
+    yield _memory_row(f"Peak memory, draining {THEIR_ROWS:,} rows from {MANY_PARTITIONS} partitions", peak)
+    yield ["Rows per CPU-second meanwhile", f"{round(scored / seconds, -3):,.0f}", ""]
+
+
+def _idle(project: Project, broker: Broker) -> Iterator[list[str]]:
+    with topic_of(broker, SHAPE, 1000) as topic:
+        for client in ("kafka-python", "confluent"):
+            point(project, broker, topic, client)
+            with project.watcher("--set", "refit.mode=auto") as watcher:
+                watcher.until(lambda status: status["counts"]["windows"])
+                began = cpu_seconds(watcher)
+                time.sleep(IDLE_SECONDS)
+                share = (cpu_seconds(watcher) - began) / IDLE_SECONDS
+            yield [f"Idle, {client}", f"{share:.2%} of a core", mark("under 1%", share < 0.01)]

@@ -1,0 +1,1 @@
+"""What driftmon is compared with. These run in the peers' environment."""

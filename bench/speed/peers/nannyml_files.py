@@ -1,0 +1,48 @@
+"""`ROUNDS fit|calculate FILE`: pandas and NannyML on a file. `calculate` uses the calculator that `fit` saved."""
+
+import pickle
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from nannyml import DataReconstructionDriftCalculator
+
+from bench.speed.rows import COMPONENTS, VECTOR
+from bench.speed.stopwatch import report
+
+WINDOW = 1000
+SAVED = Path("calculator.pickle")
+
+warnings.filterwarnings("ignore", "The resulting number of chunks")
+
+
+def spread(vectors: np.ndarray) -> pd.DataFrame:
+    """NannyML takes no vector column."""
+    return pd.DataFrame(vectors, columns=[f"x{i}" for i in range(vectors.shape[1])])
+
+
+def read(file: str) -> pd.DataFrame:
+    frame = pd.read_csv(file) if file.endswith(".csv") else pd.read_parquet(file)
+    return spread(np.stack(frame[VECTOR].to_numpy())) if VECTOR in frame else frame
+
+
+def fitted(frame: pd.DataFrame) -> DataReconstructionDriftCalculator:
+    options = {"n_components": COMPONENTS} if frame.shape[1] > COMPONENTS else {}
+    size = min(WINDOW, len(frame) // 6)  # it needs a few chunks for its thresholds
+    return DataReconstructionDriftCalculator(column_names=list(frame), chunk_size=size, **options).fit(frame)
+
+
+def fit(file: str) -> None:
+    SAVED.write_bytes(pickle.dumps(fitted(read(file))))
+
+
+def calculate(file: str) -> None:
+    result = pickle.loads(SAVED.read_bytes()).calculate(read(file))
+    result.to_df().to_csv("windows.csv")
+
+
+if __name__ == "__main__":
+    rounds, job, path = sys.argv[1:]
+    report(lambda _: {"fit": fit, "calculate": calculate}[job](path), int(rounds))

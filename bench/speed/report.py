@@ -1,0 +1,21 @@
+"""Markdown tables."""
+
+from collections.abc import Iterable, Sequence
+
+ROUNDS = 3
+
+
+def print_table(title: str, head: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Each row is printed as soon as it is measured."""
+    print(f"\n### {title}\n\n| {' | '.join(head)} |\n|{'---|' * len(head)}", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
+def mark(target: str, met: bool) -> str:
+    return f"{target}: {'met' if met else '**missed**'}"
+
+
+def against(ratio: float, target: float) -> list[str]:
+    """The cells for a ratio and its target. The ratio is cut, not rounded, so that it never shows as more."""
+    return [f"{int(ratio * 10) / 10}x", mark(f"{target:g}x", ratio >= target)]

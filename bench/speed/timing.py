@@ -1,0 +1,46 @@
+"""Times one job by driftmon and by a peer, each in a process of its own."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from bench.peers import BENCH, peers_environment, peers_python
+from bench.speed.report import ROUNDS, against
+
+HEAD = ["driftmon, s", "Peer, s", "Ratio", "Target", "By CPU time", "With start-up"]
+
+
+class Timing(NamedTuple):
+    wall: float  # seconds, once everything is imported
+    cpu: float
+    whole: float  # from the start of the process to the end of its first run
+    peak: float  # megabytes, in the first run
+
+
+def run_module(python: Path | str, folder: Path, module: str, *arguments: object) -> str:
+    """The standard output of one of this package's modules."""
+    command = [python, "-m", f"bench.speed.{module}", *map(str, arguments)]
+    environment = peers_environment() | {"PYTHONPATH": str(BENCH.parent)}
+    return subprocess.run(command, cwd=folder, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def _timed(python: Path | str, folder: Path, module: str, *arguments: object) -> Timing:
+    began = time.monotonic()
+    found = json.loads(run_module(python, folder, module, *arguments))
+    return Timing(found["wall"], found["cpu"], found["first_done"] - began, found["peak"])
+
+
+def time_driftmon(folder: Path, *arguments: object, rounds: int = ROUNDS) -> Timing:
+    return _timed(sys.executable, folder, "inside", rounds, *arguments)
+
+
+def time_peer(folder: Path, module: str, *arguments: object) -> Timing:
+    return _timed(peers_python(), folder, f"peers.{module}", ROUNDS, *arguments)
+
+
+def compared(ours: Timing, peer: Timing, target: float) -> list[str]:
+    ratios = [f"{peer.cpu / ours.cpu:.1f}x", f"{peer.whole / ours.whole:.1f}x"]
+    return [f"{ours.wall:.3f}", f"{peer.wall:.3f}", *against(peer.wall / ours.wall, target), *ratios]
