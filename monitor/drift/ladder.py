@@ -45,7 +45,7 @@ class Ladder:
 
     sizes: NDArray[np.int64]
     centre: Array
-    spread: Array  # from the upper side alone: quiet spells do not widen it, and a long upper tail does
+    spread: Array  # leans on the upper side: quiet spells do not widen it, and a long upper tail does
     peak: Array  # how far above the centre the 99th percentile lies
     count: Array  # how many independent windows the centre is worth
     freedom: Array  # the spread's degrees of freedom
@@ -104,12 +104,14 @@ def _describe(values: Array, separate: int) -> Array:
     """One rung's tables. `separate` is how many of these windows fit into the rows without overlap."""
     centre = values.mean(axis=0)
     away = values - centre
-    spread = np.sqrt(2 * (np.maximum(away, 0) ** 2).mean(axis=0) * separate / max(separate - 1, 1))
+    above, around = 2 * (np.maximum(away, 0) ** 2).mean(axis=0), (away**2).mean(axis=0)
+    # One or two high windows can make a tail look long, so it is believed by half.
+    spread = np.sqrt(np.minimum(above, (above + around) / 2) * separate / max(separate - 1, 1))
     lag = max(round(len(values) / separate), 1)
     memory = ((away[lag:] * away[:-lag]).sum(axis=0) / ((away**2).sum(axis=0) + 1e-300)).clip(0, 1)
     fewest = min(separate, _FEWEST_WINDOWS)
     count = np.maximum(separate * (1 - memory) / (1 + memory), fewest)
-    # Windows that overlap tell more of the spread than separate ones: by half, less a fifth for using one side.
+    # Windows that overlap tell more of the spread than separate ones: by half, less a fifth for leaning on one side.
     freedom = np.maximum((1.2 if lag > 1 else 1) * separate * (1 - memory**2) / (1 + memory**2), fewest) - 1
     low, peak = np.quantile(away, [0.01, 0.99], axis=0)
     return np.stack([centre, spread, peak, count, np.maximum(freedom, 3), *_crests(away, spread, separate), -low])
