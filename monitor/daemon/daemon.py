@@ -94,6 +94,7 @@ class Daemon:
     def _start_schedule(self) -> None:
         settings, follower, every = self._settings, self._follower, self._schedule.every
         every(1, "follow_ledger", lambda: follower.follow(settings.config))
+        every(1, "try_writing", lambda: follower.try_writing(settings.config))
         every(1, "start_jobs", self._start_jobs)
         every(1, "close_idle_window", self._ingest.idle_check_wanted.set)
         every(2, "reload_config", self._reload)

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from monitor.config.root import Config
@@ -18,31 +18,38 @@ from monitor.store.store import Store
 
 log = logging.getLogger(__name__)
 
+# A call to a network mount that has gone away never returns, and so never fails.
+HUNG_SECONDS = 30.0
+
 
 class Follower:
     """Its methods run on the scheduler's threads, so that a slow store never holds up the ingest loop."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, clock: Callable[[], float] = time.monotonic) -> None:
         self.setup: Setup | None = None
         self.status: Status | None = None
         self.refit: str | None = None
         self.model_error: str | None = None
         self.refusal: DriftmonError | None = None
-        self._store = store
+        self._store, self._clock = store, clock
         self._store_id = ""
         self._verified = False
-        self._errors: dict[str, str | None] = {"follow": "not read yet", "request": None, "start": None}
+        self._write_due = clock()
+        self._errors: dict[str, str | None] = {"follow": "not read yet", "write": None, "request": None, "start": None}
+        self._busy_since: dict[str, float | None] = dict.fromkeys(self._errors)
         self._models: dict[str, Model] = {}
         self._may_retry_load = Throttle(10)
         self._may_remind = Throttle(60)
+        self._may_log_error = Throttle(60)
 
     @property
     def store_error(self) -> str | None:
+        if any(since is not None and self._clock() - since > HUNG_SECONDS for since in self._busy_since.values()):
+            return f"the store has not answered for over {HUNG_SECONDS:.0f} s"
         return next(filter(None, self._errors.values()), None)
 
     def follow(self, config: Config) -> None:
         with self._guard("follow"):
-            self._verify()
             self.status = status(self._store)
             # A store that was removed and made again begins at v1 again.
             if (store_id := self._store.state().store_id) != self._store_id:
@@ -56,12 +63,22 @@ class Follower:
                     config.store,
                 )
 
+    def try_writing(self, config: Config) -> None:
+        """A full or read-only store must show before a refit needs it. Rows are judged all the same."""
+        if self._clock() >= self._write_due:
+            with self._guard("write"):
+                if self._verified:
+                    self._store.notes.touch()
+                else:
+                    self._verify()
+                self._write_due = self._clock() + config.refit.lease
+
     def request(self, config: Config, snapshot: Snapshot) -> None:
         now, answer = snapshot.status, None
         with self._guard("request"):
             if now.state in ("drifted", "shifted") and now.version and now.window and snapshot.onset:
                 error = now.window.readings.get("error")
-                if error:
+                if error and self._verified:
                     answer = request_refit(self._store, config, now.version, now.state, snapshot.onset, error.value)
             under_way = self.status and (self.status.job or self.status.version != now.version)
             if answer and answer != self.refit and not under_way:
@@ -79,13 +96,12 @@ class Follower:
                 child.start(config)
 
     def _verify(self) -> None:
-        if not self._verified:
-            try:
-                self._store.verify()
-            except (InputError, Refused) as refusal:
-                self.refusal = refusal
-                raise
-            self._verified = True
+        try:
+            self._store.verify()
+        except (InputError, Refused) as refusal:
+            self.refusal = refusal
+            raise
+        self._verified = True
 
     def _load(self, config: Config, version: str, anchor_version: str | None) -> None:
         """Prepare all that can fail, then swap. A model that cannot be loaded leaves the running one in place."""
@@ -119,11 +135,14 @@ class Follower:
 
     @contextmanager
     def _guard(self, task: str) -> Iterator[None]:
+        self._busy_since[task] = self._clock()
         try:
             yield
         except DriftmonError as error:
-            if str(error) != self.store_error:
+            if self._may_log_error() or not any(self._errors.values()):
                 log.error("cannot use the store, and will keep trying: %s", error)
             self._errors[task] = str(error)
         else:
             self._errors[task] = None
+        finally:
+            self._busy_since[task] = None

@@ -27,7 +27,8 @@ class Schedule:
         self._read_skew, self._skew = skew, skew()
         # By default a run that starts over a second late is dropped, which a throttled container would do often.
         defaults = {"misfire_grace_time": None, "coalesce": True, "max_instances": 1}
-        executors = {"default": ThreadPoolExecutor(4)}
+        # More threads than there are tasks that can hang on the store.
+        executors = {"default": ThreadPoolExecutor(5)}
         self._scheduler = BackgroundScheduler(timezone="UTC", job_defaults=defaults, executors=executors)
         self._scheduler.add_listener(self._failed, EVENT_JOB_ERROR)
 

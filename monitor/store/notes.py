@@ -12,6 +12,7 @@ Gap = tuple[float, float]
 
 _SURVEY = "notes/survey.json"
 _BEATS = "notes/heartbeats/"
+_TOUCHED = "notes/touched"
 
 
 class Heartbeat(Record, frozen=True):
@@ -58,6 +59,10 @@ class Notes:
 
     def record(self, survey: Survey) -> None:
         self._objects.put(_SURVEY, seal(survey))
+
+    def touch(self) -> None:
+        """A write that means nothing, to learn whether the store takes one. An empty file would fit on a full disk."""
+        self._objects.put(_TOUCHED, b"\n")
 
     def _read(self, key: str, kind: type[T]) -> T | None:
         try:
