@@ -61,7 +61,7 @@ def _decoded(config: Config, model: Model, rows: Rows, origins: Sequence[str], v
 
 
 def _absent(model: Model, rows: Rows) -> list[str]:
-    numbers = [name for name, gone in zip(model.features.names, np.isnan(rows.values).all(axis=0), strict=True) if gone]
+    numbers = [model.features.names[i] for i in np.flatnonzero(np.isnan(rows.values).all(axis=0))]
     return numbers + [name for name, column in rows.categories.items() if all(cell is None for cell in column)]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config.kafka import KafkaConfig
-from monitor.errors import InputError
+from monitor.errors import MissingExtra
 from monitor.rows.source import FUTURE_SECONDS, NO_MESSAGES, Messages
 
 LATEST, EARLIEST = -1, -2  # the protocol's stand-ins for a time
@@ -77,7 +77,7 @@ def connect(config: KafkaConfig, member: bool) -> Client:
 
         return PythonClient(config, member)
     if not importlib.util.find_spec("confluent_kafka"):
-        raise InputError("`source.kafka.client: confluent` needs an extra: pip install 'driftmon[confluent]'")
+        raise MissingExtra("`source.kafka.client: confluent`", "confluent")
     from monitor.rows.kafka.confluent_client import ConfluentClient
 
     return ConfluentClient(config, member)

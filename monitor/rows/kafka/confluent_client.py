@@ -46,7 +46,7 @@ class ConfluentClient:
         return {place.partition: place.offset for place in self._ask(self._consumer.offsets_for_times, places)}
 
     def retention(self) -> float | None:
-        from confluent_kafka.admin import AdminClient, ConfigResource  # which the watcher has no use for
+        from confluent_kafka.admin import AdminClient, ConfigResource  # type: ignore[attr-defined]
 
         admin, topic = self._build(AdminClient, {}), ConfigResource(ConfigResource.Type.TOPIC, self._config.topic)
         admin.poll(0)  # an OAuth token is asked for in a callback

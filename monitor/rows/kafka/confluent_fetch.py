@@ -1,10 +1,10 @@
 """Fetches by offset with confluent-kafka, by steering the reading that it does in the background."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import groupby
 from operator import itemgetter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
@@ -15,6 +15,7 @@ from monitor.rows.source import NO_END, Messages
 
 log = logging.getLogger(__name__)
 
+_partition = cast("Callable[[Any], int]", Message.partition)  # of a message that has one
 _BEHIND_SECONDS = 0.02
 _UNASSIGNED_SECONDS = 0.1  # a rebalance does not end the wait
 _PASSING = {KafkaError._PARTITION_EOF, KafkaError._MAX_POLL_EXCEEDED, KafkaError._TRANSPORT}
@@ -46,9 +47,9 @@ class Fetcher:
         if None in map(Message.partition, received):
             self._raise_if_lasting(next(message.error() for message in received if message.partition() is None))
             received = [message for message in received if message.partition() is not None]
-        received.sort(key=Message.partition)
+        received.sort(key=_partition)
         chunks = []
-        for partition, group in groupby(received, Message.partition):
+        for partition, group in groupby(received, _partition):
             if partition in wanted and partition in self._next:
                 chunks.append(self._chunk(partition, wanted[partition], list(group)))
                 continue

@@ -11,9 +11,9 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-import lz4.frame
+import lz4.frame  # type: ignore[import-untyped]
 import numpy as np
-import snappy
+import snappy  # type: ignore[import-untyped]
 import zstandard
 from kafka.codec import snappy_decode
 from kafka.record.util import calc_crc32c, decode_varint
