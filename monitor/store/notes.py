@@ -12,7 +12,7 @@ Gap = tuple[float, float]
 
 _SURVEY = "notes/survey.json"
 _BEATS = "notes/heartbeats/"
-_TOUCHED = "notes/touched"
+_TOUCHED = "notes/probes/touched"
 
 
 class Heartbeat(Record, frozen=True):
