@@ -21,7 +21,7 @@ def check_timing(config: Config, count: int, times: NDArray[np.float64], retenti
     refit = max(detection, config.refit.min_rows / rate)
     figures = {"rows_per_second": rate, "detection_seconds": detection, "refit_seconds": refit}
     detail = (
-        f"at {rate:,.{0 if rate >= 100 else 2}f} rows a second, one replica alerts about {Duration(detection)} into "
+        f"at {rate:,.{0 if rate >= 10 else 2}f} rows a second, one replica alerts about {Duration(detection)} into "
         f"a drift, and a refit has its rows after {Duration(refit)}"
     )
     if retention:

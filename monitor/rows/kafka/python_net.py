@@ -4,13 +4,14 @@ import difflib
 import functools
 import gc
 import logging
-from collections.abc import Callable
+import ssl
 from typing import Any
 
 import msgspec
 from kafka import KafkaConsumer, KafkaProducer
 from kafka.errors import (
     KafkaConfigurationError,
+    KafkaConnectionError,
     KafkaTimeoutError,
     RequestTimedOutError,
     SaslAuthenticationFailedError,
@@ -28,6 +29,8 @@ from monitor.rows.kafka.security import Tokens, tls_context
 logging.getLogger("kafka").setLevel(logging.CRITICAL)
 
 Received = tuple[bytes, Exception | None]
+
+_RECEIVE_BYTES = 256 << 10
 
 # These take objects, or steer the library's fetcher, which driftmon does not use.
 _NOT_OPTIONS = {
@@ -47,7 +50,7 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
 
     async def _build_transport(self, node: Any, **options: Any) -> Any:
         transport = await super()._build_transport(node, **options)
-        transport._sock_recv = functools.partial(_data_before_error, transport._sock_recv)
+        transport._sock_recv = functools.partial(_receive, transport)
         return transport
 
     def _note(self, node: Any, error: BaseException) -> None:
@@ -57,10 +60,21 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
             self.failure = f"{node.host}:{node.port}: {describe(error)}"
 
 
-def _data_before_error(receive: Callable[[], Received]) -> Received:
-    """The library drops a broker's last words, such as why a login failed, when they come with its hanging up."""
-    data, error = receive()
-    return data, None if data else error
+def _receive(transport: Any) -> Received:
+    """In place of the library's own, which reads 4 kB at a time.
+
+    That also drops a broker's last words, such as why a login failed, when they come with its hanging up.
+    """
+    pieces, error = [], None
+    try:
+        while piece := transport._sock.recv(_RECEIVE_BYTES):
+            pieces.append(piece)
+        error = KafkaConnectionError("socket disconnected")
+    except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+        pass
+    except OSError as failure:
+        error = KafkaConnectionError(failure)
+    return b"".join(pieces), None if pieces else error
 
 
 class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
