@@ -168,7 +168,7 @@ class TopicPlace(FilePlace):
         return {int(name.removeprefix("0:")): why for name, why in super().rejections(generation).items()}
 
     def raw_state(self):
-        return self.kafka.committed("driftmon", self.topic)
+        return self.kafka.ends(self.topic)
 
 
 class PgvectorPlace(Place):

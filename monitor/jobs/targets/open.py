@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from monitor.config.root import Config
 from monitor.config.targets import CommandConfig, ParquetConfig, PgvectorConfig, TargetConfig, TopicConfig
-from monitor.errors import InputError
+from monitor.errors import MissingExtra
 from monitor.jobs.targets.base import Target
 from monitor.jobs.targets.places import check_places
 
@@ -43,4 +43,4 @@ def _open(target: TargetConfig, config: Config) -> Target:
 
 def _need(target: TargetConfig, module: str, extra: str) -> None:
     if not find_spec(module):
-        raise InputError(f"target {target.name!r} needs the `{extra}` extra: pip install 'driftmon[{extra}]'")
+        raise MissingExtra(f"target {target.name!r}", extra)

@@ -180,16 +180,18 @@ def _spread(shards: list[ParquetShard]) -> list[tuple[ParquetShard, float]]:
 @contextmanager
 def _opened(objects: Objects, info: ObjectInfo, buffer_bytes: int = 0) -> Iterator[pq.ParquetFile]:
     """The file as it was listed, read a page at a time however large its row groups are."""
+    url = objects.url(info.key)
 
     def check_unchanged() -> None:
         if objects.info(info.key) != info:
-            raise Changed(f"{objects.url(info.key)} changed while it was being read") from None
+            raise Changed(f"{url} changed while it was being read") from None
 
     try:
-        with objects.open(info.key) as source:
+        # Arrow reads a local file itself without a copy into Python, or its lock.
+        with objects.open(info.key) if "://" in url else pa.OSFile(url) as source:
             check_unchanged()
             yield pq.ParquetFile(source, buffer_size=buffer_bytes, pre_buffer=False, page_checksum_verification=True)
     except (pa.ArrowException, OSError) as error:
         check_unchanged()
-        raise InputError(f"{objects.url(info.key)} is not a whole, readable Parquet file: {error}") from None
+        raise InputError(f"{url} is not a whole, readable Parquet file: {error}") from None
     check_unchanged()

@@ -42,6 +42,11 @@ class Meter:
         self._lease.check()
 
 
+def _default_threads() -> int:
+    """One more than the cores, which keeps them busy while a file is being synced or uploaded."""
+    return min((os.cpu_count() or 1) + 1, _MOST_THREADS)
+
+
 def run_on_threads(tasks: Sequence[Task], model: Model, meter: Meter, threads: int | None) -> dict[str, Receipt]:
     stop = threading.Event()
 
@@ -50,7 +55,7 @@ def run_on_threads(tasks: Sequence[Task], model: Model, meter: Meter, threads: i
         if stop.is_set():
             raise CancelledError
 
-    with threadpool_limits(1), ThreadPoolExecutor(threads or min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+    with threadpool_limits(1), ThreadPoolExecutor(threads or _default_threads()) as pool:
         try:
             finished = _drain(tasks, lambda task: pool.submit(run_shard, task, model, tick), meter.report)
             return {task.shard.id: receipt for task, receipt in finished}
