@@ -9,9 +9,9 @@ if TYPE_CHECKING:
     from monitor.model.imported import from_arrays, from_sklearn
     from monitor.model.model import Model
     from monitor.pca.choice import ScoreTarget
-    from monitor.store.reader import follow, load
+    from monitor.store.reader import follow, load, read_model
 
-__all__ = ["DriftmonError", "Model", "ScoreTarget", "fit", "follow", "from_arrays", "from_sklearn", "load"]
+__all__ = ["DriftmonError", "Model", "ScoreTarget", "fit", "follow", "from_arrays", "from_sklearn", "load", "read_model"]
 
 _MODULES = {
     "DriftmonError": "errors",
@@ -22,6 +22,7 @@ _MODULES = {
     "from_arrays": "model.imported",
     "from_sklearn": "model.imported",
     "load": "store.reader",
+    "read_model": "store.reader",
 }
 
 

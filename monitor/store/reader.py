@@ -3,9 +3,11 @@
 import logging
 import os
 import threading
+from pathlib import Path
 from typing import Self
 
 from monitor.errors import Corrupt, DriftmonError
+from monitor.model.artefact import loads
 from monitor.model.model import Model
 from monitor.store.records import State
 from monitor.store.store import Store
@@ -16,6 +18,11 @@ log = logging.getLogger(__name__)
 def load(store: str | os.PathLike[str]) -> Model:
     """The pinned model of a folder or s3:// store, with its `version` and `projections`."""
     return _pinned(Store(os.fspath(store)))[1]
+
+
+def read_model(path: str | os.PathLike[str]) -> Model:
+    """The model in one artefact file, such as a `command` target is given."""
+    return loads(Path(path).read_bytes())
 
 
 def follow(store: str | os.PathLike[str], every: float = 1.0) -> "Follower":

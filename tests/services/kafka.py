@@ -13,7 +13,7 @@ import uuid
 from pathlib import Path
 
 import pytest
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 from tests.services.tools import eventually, free_port, installed, run_installer, unavailable
@@ -158,9 +158,10 @@ class Broker:
 
     def committed(self, group, topic):
         """The group's committed offset in each partition that has one."""
-        answer = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)], request_timeout=30)
-        places = answer[group].result().topic_partitions
-        return {place.partition: place.offset for place in places if place.topic == topic and place.offset >= 0}
+        asked = [TopicPartition(topic, partition) for partition in range(self._partition_count(topic))]
+        # A consumer that joins nothing, because it waits for a coordinator that is loading and the admin call fails.
+        with contextlib.closing(Consumer(self._client_settings(group_id=group, enable_auto_commit=False))) as consumer:
+            return {place.partition: place.offset for place in consumer.committed(asked, 60) if place.offset >= 0}
 
     def topics(self):
         return self.admin.list_topics(timeout=30).topics
