@@ -4,16 +4,20 @@ Each message is parsed by itself, so none can shift its neighbours. `read` retur
 messages that did not fit the shape, whose rows it leaves blank.
 """
 
+import math
+import struct
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
-from operator import itemgetter
+from operator import itemgetter, length_hint
 from typing import Any, Literal, Self
 
 import msgspec
 import numpy as np
 import simdjson
 from msgspec.structs import astuple
+from numpy.typing import NDArray
 
 from monitor.rows.decode.cells import Invalid, number
 from monitor.rows.decode.names import KeyPath
@@ -36,7 +40,7 @@ class Shape:
 
 
 class NumberReader:
-    """Decodes into typed structs, which skip other fields and build no keys, and streams their cells into one array."""
+    """Decodes into typed structs, which skip other fields and build no keys, and packs their cells into one buffer."""
 
     def __init__(self, shape: Shape) -> None:
         # msgspec tries the next declared field first, so the message's own order is the fastest.
@@ -45,15 +49,18 @@ class NumberReader:
         kinds |= dict.fromkeys(shape.categories, Any)
         for path, allowed in shape.guards.items():
             kinds[path] = Literal[tuple(value for value in allowed if isinstance(value, str))]
-        struct, self._cells, paths = _struct(kinds)
-        self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(struct, strict=False).decode
+        whole, self._cells, paths = _struct(kinds, {})
+        gaps = dict.fromkeys(numbers, math.nan) | dict.fromkeys(shape.categories)
+        # Beside an unknown key, a feature that seems absent may only be spelled otherwise, so this allows none.
+        partial = _struct(kinds, gaps)[0]
+        self._decode, self._other = (msgspec.json.Decoder(kind, strict=False).decode for kind in (whole, partial))
         place = {path: i for i, path in enumerate(paths)}
         places = sorted(place[path] for path in numbers)
         self._numbers = None if len(places) == len(paths) else _picker(places)
         self._categories = [place[path] for path in shape.categories]
         columns = np.searchsorted(places, [place[path] for path in shape.numbers])
         self._columns = None if (columns == np.arange(len(columns))).all() else columns
-        self._blank = (None,) * len(paths)
+        self._blank = tuple(map(gaps.get, paths))
         self._width = len(numbers)
 
     @classmethod
@@ -70,27 +77,33 @@ class NumberReader:
         rows = self._rows(values, left)
         if self._numbers:
             rows = map(self._numbers, self._noting_categories(rows, categories))
-        matrix = np.fromiter(chain.from_iterable(rows), np.float64, len(values) * self._width).reshape(-1, self._width)
+        matrix = _packed(rows, self._width)
         return Draft(matrix if self._columns is None else matrix.take(self._columns, axis=1), categories), left
 
     def _rows(self, values: list[bytes], left: list[int]) -> Iterator[tuple[Any, ...]]:
-        decode, cells = self._decode, self._cells
-        for index, value in enumerate(values):
+        remaining = iter(values)
+        while True:
             try:
-                yield cells(decode(value))
+                yield from map(self._cells, map(self._decode, remaining))
+                return
             except _MISFITS:
-                row = self._with_bare_nan(value)
-                if row is None:
-                    left.append(index)
-                yield row or self._blank
+                index = len(values) - length_hint(remaining) - 1
+            row = self._second_try(values[index])
+            if row is None:
+                left.append(index)
+            yield row or self._blank
 
-    def _with_bare_nan(self, value: bytes) -> tuple[Any, ...] | None:
+    def _second_try(self, value: bytes) -> tuple[Any, ...] | None:
         """Python writes NaN for a gap. Where those letters are inside a string, the quotes make the JSON invalid."""
         quoted = value.replace(b"NaN", b'"nan"')
-        try:
-            return self._cells(self._decode(quoted)) if len(quoted) > len(value) else None
-        except _MISFITS:
-            return None
+        if len(quoted) > len(value):
+            with suppress(*_MISFITS):
+                return self._cells(self._decode(quoted))
+        with suppress(*_MISFITS):
+            row = self._cells(self._other(quoted))
+            self._decode, self._other = self._other, self._decode  # the next message is likely to be of this kind
+            return row
+        return None
 
     def _noting_categories(self, rows: Iterator[tuple[Any, ...]], into: list[list[Any]]) -> Iterator[tuple[Any, ...]]:
         columns = list(zip(into, self._categories, strict=True))
@@ -100,24 +113,41 @@ class NumberReader:
             yield row
 
 
+def _packed(rows: Iterator[tuple[Any, ...]], width: int) -> NDArray[np.float64]:
+    """`struct` takes floats a little faster than numpy does, so numpy takes over only at the first None."""
+    pack, out = struct.Struct(f"{width}d").pack, bytearray()
+    try:
+        for row in rows:
+            out += pack(*row)
+    except struct.error:
+        out += np.fromiter(chain.from_iterable(chain([row], rows)), np.float64).data
+    return np.frombuffer(out).reshape(-1, width)
+
+
 def _picker(places: Sequence[int]) -> Cells:
     """Picks rising places from a tuple."""
     contiguous = places[-1] - places[0] == len(places) - 1
     return itemgetter(slice(places[0], places[-1] + 1)) if contiguous else itemgetter(*places)
 
 
-def _struct(kinds: dict[KeyPath, Any]) -> tuple[type, Cells, list[KeyPath]]:
-    """A struct that requires every path, a function that lists an instance's cells, and the path of each cell."""
+def _struct(
+    kinds: dict[KeyPath, Any], defaults: dict[KeyPath, Any], at: KeyPath = ()
+) -> tuple[type, Cells, list[KeyPath]]:
+    """A struct for the paths, a function that lists an instance's cells, and the path of each cell.
+
+    It requires each path that has no default. With defaults, it refuses every other key.
+    """
     own = {path[0]: kind for path, kind in kinds.items() if len(path) == 1}
     groups: dict[str, dict[KeyPath, Any]] = {}
     for path, kind in kinds.items():
         if len(path) > 1:
             groups.setdefault(path[0], {})[path[1:]] = kind
-    inner = {key: _struct(group) for key, group in groups.items()}
-    fields = [*own.items(), *((key, struct) for key, (struct, _, _) in inner.items())]
-    struct = msgspec.defstruct(
-        "Message", [(f"f{i}", kind, msgspec.field(name=key)) for i, (key, kind) in enumerate(fields)], gc=False
-    )
+    inner = {key: _struct(group, defaults, (*at, key)) for key, group in groups.items()}
+    fields = [
+        (f"f{i}", kind, msgspec.field(name=key, default=defaults.get((*at, key), msgspec.NODEFAULT)))
+        for i, (key, kind) in enumerate([*own.items(), *((key, kind) for key, (kind, _, _) in inner.items())])
+    ]
+    message = msgspec.defstruct("Message", fields, kw_only=True, forbid_unknown_fields=bool(defaults), gc=False)
     paths: list[KeyPath] = [(key,) for key in own]
     paths += [(key, *path) for key, (_, _, below) in inner.items() for path in below]
     nested = [(place, cells) for place, (_, cells, _) in enumerate(inner.values(), len(own))]
@@ -129,7 +159,7 @@ def _struct(kinds: dict[KeyPath, Any]) -> tuple[type, Cells, list[KeyPath]]:
             row += cells(values[place])
         return row
 
-    return struct, all_cells if nested else astuple, paths
+    return message, all_cells if nested else astuple, paths
 
 
 class VectorReader:

@@ -36,6 +36,12 @@ def test_fields_are_found_by_name_not_by_place():
     assert read(XY, {"y": 8, "x": 2}, {"x": 2, "y": 8}, {"x": 2, "z": 8}) == [[2, 8], [2, 8], [2, None]]
 
 
+def test_a_feature_that_is_left_out_is_told_from_one_that_is_spelled_otherwise():
+    records = [{"x": 1}, {"x": 1, "Y": 2}, {"y": 3}, {"x": 4, "y": 5, "extra": 6}, {}, {"y": 7}]
+    expected = [[1, None], [1, 2], [None, 3], [4, 5], Problem("no_features"), [None, 7]]
+    assert read(XY, *records, like={"x": 0, "y": 0}) == expected
+
+
 @pytest.mark.parametrize(
     ("cell", "expected"),
     [
@@ -199,6 +205,9 @@ RECORDS = st.fixed_dictionaries(
     },
     optional={"extra": st.recursive(CELLS, st.lists, max_leaves=4)},
 ).flatmap(lambda record: st.permutations(list(record.items())).map(dict))
+RECORDS |= st.fixed_dictionaries(
+    {"n": st.fixed_dictionaries({}, optional={"y": CELLS})}, optional=dict.fromkeys(["x", "X", "z", "c"], CELLS)
+)
 
 
 @pytest.mark.parametrize("features", [NUMBERS, MIXED, VECTOR])
