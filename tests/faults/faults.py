@@ -1,0 +1,271 @@
+"""The faults. Each takes a settled site, does its harm, ends it, and has all six promises checked."""
+
+import contextlib
+import os
+import signal
+import socket
+import time
+
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import NewPartitions
+
+from monitor.daemon.http import MAX_CONNECTIONS
+from monitor.rows.objects import open_objects
+from tests.faults.promises import HEALTHY
+from tests.services.clock import set_clock
+from tests.services.tools import eventually
+
+# A refit makes at least this many writes between its claim and its promotion.
+STEPS = 16
+
+
+def job_held(site, step=None, cause=None):
+    """Start a job, and return its runner once that has stopped before a write. None if the job has fewer writes."""
+    site.fleet.set_trap(site.random.randrange(STEPS) if step is None else step)
+    (cause or type(site).drift)(site)
+
+    def pending(_):
+        state = site.history.read()
+        if not site.fleet.held():
+            yield from site.history.pending()
+            yield from ["promise 6: a job is still in hand"] * bool(state.job)
+
+    site.until(pending)
+    if held := site.fleet.clear_trap():
+        site.say(f"held before: {held.step}")
+        site.steps.append(held.step)
+    site.check()
+    return held
+
+
+@contextlib.contextmanager
+def in_a_job(site, step=None):
+    """Gives a function that lets the held runner go on, into the fault."""
+    held = job_held(site, step)
+    yield lambda: site.fleet.wake(held)
+
+
+def forced_refit(site):
+    site.request("refit")
+
+
+def catch_up(site):
+    site.add_vectors(10)
+
+
+def kill_at(site, step=None, cause=None):
+    """SIGKILL the runner and a watcher together. Returns False if the job has no such step."""
+    if held := job_held(site, step, cause):
+        for service in {site.fleet.owner(held.pid), site.random.choice(site.fleet.watchers)}:
+            site.fleet.replace(service)
+        site.check()
+    site.settle(held and "kill at a step")
+    return bool(held)
+
+
+def kill_at_random(site, kills):
+    site.random.choice([type(site).drift] * 3 + [forced_refit, catch_up])(site)
+    for _ in range(kills):
+        time.sleep(site.random.uniform(0, 1.5))
+        job = site.history.read().job
+        busy = [w for w in site.fleet.workers if job and job.claim and job.claim.runner.endswith(f":{w.process.pid}")]
+        site.fleet.replace(site.random.choice(site.fleet.services + busy * 2))
+        site.check()
+    site.settle("kills at random")
+
+
+def freeze_at(site, step=None):
+    """The runner sleeps until another has finished its job, and then makes the write that it was about to."""
+    if held := job_held(site, step):
+        job = site.history.read().job
+        waiting = ["promise 6: no runner took the job over"]
+        site.until(lambda _: waiting if job and job.id not in site.history.outcomes else [])
+        site.fleet.wake(held)
+    site.settle(held and "frozen runner")
+    return bool(held)
+
+
+def roll_back_at(site, step=None):
+    if site.history.read().pin == "v1":
+        site.drift()
+        site.settle()
+    with in_a_job(site, step) as go_on:
+        job = site.request("rollback", "v1")
+        site.history.read()
+        site.history.owed = site.history.promotions
+        go_on()
+    site.until(lambda _: site.history.pending())
+    assert site.history.outcomes[job].outcome == "rolled_back", f"promise 4: {site.history.outcomes[job]}"
+    site.shown("that v1 has drifted", lambda s: s.get('model_info{version="v1"}') and s['state{state="drifted"}'])
+    site.check()
+    site.history.owed += 1
+    site.project.run("resume")
+    site.settle("rollback in a job")
+
+
+def _source_shown_down(site):
+    site.shown("that the broker is down", lambda samples: samples.get("source_up") == 0 and not samples[HEALTHY])
+
+
+def broker_down_at_start(site):
+    site.broker.kill()
+    site.fleet.replace(site.fleet.watchers[0])
+    _source_shown_down(site)
+    site.broker.start()
+    site.settle("broker killed, and down at start")
+
+
+def broker_restarted(site):
+    site.drift()
+    time.sleep(site.random.uniform(0, 2))
+    site.broker.stop()
+    site.broker.start()
+    site.settle("broker restarted")
+
+
+def broker_stalled(site):
+    with site.broker.stalled():
+        _source_shown_down(site)
+    site.settle("broker stalled")
+
+
+def rebalance(site):
+    site.drift()
+    newcomer = site.fleet.add("watcher")
+    site.shown("a share of the partitions", lambda samples: samples["source_partitions"])
+    leaver = site.random.choice([watcher for watcher in site.fleet.watchers if watcher is not newcomer])
+    assert leaver.stop(30) == 0
+    site.fleet.remove(leaver)
+    site.settle("rebalances")
+
+
+def partitions_added(site):
+    site.feeder.stop()
+    count = site.feeder.partitions = site.feeder.partitions + 1
+    site.broker.admin.create_partitions([NewPartitions(site.topic, count)])[site.topic].result(60)
+    eventually(lambda: len(site.broker.ends(site.topic)) == count, ignoring=(Exception,))
+    site.feeder.start()
+    site.drift()
+    site.settle("partition added")
+
+
+def topic_made_again(site):
+    """Rows that are deleted unread leave no trace to count, so the old topic is read to its end first."""
+    site.feeder.stop()
+    site.until(lambda _: site.rows.pending(len(site.feeder.delivered), {}, {}))
+    site.broker.admin.delete_topics([site.topic])[site.topic].result(60)
+    if site.random.random() < 0.5:
+        _source_shown_down(site)
+    eventually(lambda: site.topic not in site.broker.topics())
+    site.broker.topic(site.feeder.partitions, site.topic)
+    site.feeder.start()
+    site.drift()
+    site.settle("topic made again")
+
+
+def retention_first(site):
+    for watcher in list(site.fleet.watchers):
+        site.fleet.remove(watcher)
+    eventually(lambda: len(site.rows.unread(len(site.feeder.delivered))) > 300)
+    site.feeder.stop()
+    ends = [TopicPartition(site.topic, *end) for end in site.broker.ends(site.topic).items()]
+    for deleted in site.broker.admin.delete_records(ends).values():
+        deleted.result(60)
+    removed = site.rows.unread(len(site.feeder.delivered))
+    site.feeder.start()
+    site.fleet.add("watcher")
+    uncounted = [f"promise 1: {len(removed)} rows that retention removed were not counted"]
+    skipped = 'rows_total{outcome="skipped"}'
+    site.until(lambda scraped: uncounted * (sum(s.get(skipped, 0) for s in scraped.values()) < len(removed)))
+    site.rows.excuse(removed)
+    site.fleet.add("watcher")
+    site.settle("retention before reading")
+
+
+def store_failing(site, trouble, step=None):
+    with in_a_job(site, step) as go_on, site.gate.failing(trouble):
+        go_on()
+        site.shown(f"that the store is {trouble}", lambda samples: samples["store_up"] == 0)
+        site.check()
+    site.settle(f"store {trouble}")
+
+
+def store_corrupted(site):
+    """A bit flips in the newest ledger entry, and then in the pinned model. Each is put right from a copy."""
+    objects = open_objects(site.store)
+
+    @contextlib.contextmanager
+    def damaged(key):
+        whole = objects.get(key)
+        at = site.random.randrange(len(whole) // 2, len(whole) - 30)
+        objects.put(key, whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+        yield
+        objects.put(key, whole)
+
+    with _frozen(site.fleet.services):  # or a routine entry might come after the damaged one
+        stack = contextlib.ExitStack()
+        stack.enter_context(damaged(objects.list("ledger")[-1].key))
+    with stack:
+        site.shown("a damaged ledger", lambda samples: samples["store_up"] == 0, readable=False)
+    with damaged(f"models/{site.history.read().pin}.model"):
+        for watcher in list(site.fleet.watchers):
+            site.fleet.replace(watcher)
+        site.shown("a damaged model", lambda samples: not (samples["model_reload_success"] or samples[HEALTHY]), False)
+    site.drift()
+    site.settle("store corrupted")
+
+
+@contextlib.contextmanager
+def _frozen(services):
+    for service in services:
+        os.killpg(service.process.pid, signal.SIGSTOP)
+    time.sleep(0.5)  # for requests that are already on their way
+    yield
+    for service in services:
+        os.killpg(service.process.pid, signal.SIGCONT)
+
+
+def postgres_restarted(site, step=None):
+    """The runner is held at one of its writes to the table, and goes on when the server has crashed."""
+    with in_a_job(site, site.random.randrange(9, 14) if step is None else step) as go_on:
+        site.postgres.stop()
+        try:
+            go_on()
+            waiting = ["promise 6: the status does not show the outage"]
+            site.until(lambda _: waiting * ("outage" not in str(site.project.json("status")["job"])), readable=False)
+        finally:
+            site.postgres.start()
+    site.settle("PostgreSQL restarted")
+
+
+def clock_jump(site, offset):
+    """The fleet's clock goes to this offset from true time in the middle of a job, and stays there."""
+    with in_a_job(site) as go_on:
+        set_clock(site.clock, offset)
+        go_on()
+    site.settle("clock jump")
+    jumped = time.time() + offset
+    site.shown("the new time", lambda samples: abs(samples.get("window_timestamp_seconds", 0) - jumped) < 600)
+
+
+def crowded_http(site):
+    """Clients that never finish a request, and others that never read the answer, all through a refit."""
+    site.drift()
+    with contextlib.ExitStack() as stack:
+        for watcher in site.fleet.watchers:
+            for _ in range(4 * MAX_CONNECTIONS):
+                client = stack.enter_context(socket.create_connection(("127.0.0.1", watcher.port), 30))
+                client.sendall(site.random.choice([b"", b"GET /met", b"GET / HTTP/1.0\r\n\r\n"]))
+        site.settle("slow and numerous HTTP clients")
+
+
+def wrong_paths(site):
+    """The config sends the projections into the raw vectors, and a person asks for a refit."""
+    good, raw = site.project.config, site.places["files"].settings["input"]
+    for name, output in ("files", site.random.choice([raw, f"{raw}/day=0"])), ("table", "items"):
+        targets = [target | {"output": output} if target["name"] == name else target for target in good["reproject"]]
+        site.project.configure(**good | {"reproject": targets})
+        site.project.run("refit", "--reason", "wrong paths", "--wait", "--set", "refit.runner=inline", status=None)
+        site.raw.check()
+    site.project.configure(**good)
+    site.settle("outputs aimed at raw data")
