@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint kafka generate check-image lock
+.PHONY: demo test lint kafka bench bench-detection campaign soak generate check-image lock
 
 demo: .venv/.runtime
 	$(BIN)/driftmon demo $(if $(KAFKA),--kafka $(KAFKA))
@@ -18,6 +18,19 @@ lint: .venv/.dev
 # The tests' own broker, on 127.0.0.1:9092, until Ctrl-C.
 kafka: .venv/.dev
 	$(BIN)/python -m tests.services.kafka
+
+bench: .venv/.dev
+	$(BIN)/python -m bench.speed $(ARGS)
+
+bench-detection: .venv/.dev
+	$(BIN)/python -m bench.detection
+
+SEED ?= $(shell date +%s)
+campaign: .venv/.dev
+	SEED=$(SEED) $(BIN)/pytest -n 3 --dist worksteal -v -rP tests/faults/campaign.py
+
+soak: .venv/.dev
+	SEED=$(SEED) $(BIN)/pytest -sq tests/faults/soak.py
 
 generate: .venv/.dev
 	$(BIN)/python -m deploy.generate

@@ -11,7 +11,17 @@ if TYPE_CHECKING:
     from monitor.pca.choice import ScoreTarget
     from monitor.store.reader import follow, load, read_model
 
-__all__ = ["DriftmonError", "Model", "ScoreTarget", "fit", "follow", "from_arrays", "from_sklearn", "load", "read_model"]
+__all__ = [
+    "DriftmonError",
+    "Model",
+    "ScoreTarget",
+    "fit",
+    "follow",
+    "from_arrays",
+    "from_sklearn",
+    "load",
+    "read_model",
+]
 
 _MODULES = {
     "DriftmonError": "errors",
