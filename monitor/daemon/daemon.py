@@ -1,8 +1,10 @@
 """`driftmon run`: the ingest loop on the main thread, beside the scheduler and the HTTP server."""
 
+import gc
 import logging
 import os
 import signal
+import sys
 import threading
 import time
 from http import HTTPStatus
@@ -25,6 +27,7 @@ from monitor.daemon.schedule import Schedule
 from monitor.daemon.settings import Settings
 from monitor.daemon.status import WatcherStatus
 from monitor.rows.decode.open import open_decoder
+from monitor.rows.merge import BATCH_ROWS
 from monitor.rows.open import open_source
 from monitor.rows.source import Source
 from monitor.store.store import Store
@@ -60,6 +63,8 @@ class Daemon:
     def run(self) -> None:
         """Returns after SIGTERM or SIGINT."""
         threadpool_limits(1)  # batches are small, and more threads would only spin against a CPU limit
+        gc.set_threshold(2 * BATCH_ROWS)  # or a batch's messages, which hold no cycles, would be searched many times
+        sys.setswitchinterval(0.001)  # a scrape waits this long for the ingest loop after each of its system calls
         self._handle_signals()
         self._server.start()
         log.info("serving http://%s:%d", *self._server.server_address[:2])
