@@ -23,7 +23,7 @@ bench: .venv/.dev
 	$(BIN)/python -m bench.speed $(ARGS)
 
 bench-detection: .venv/.dev
-	$(BIN)/python -m bench.detection
+	$(BIN)/python -m bench.detection $(ARGS)
 
 SEED ?= $(shell date +%s)
 campaign: .venv/.dev
@@ -44,6 +44,7 @@ lock:
 	$(COMPILE) --all-extras requirements/dev.in -o requirements/dev.txt
 	$(COMPILE) -c requirements/dev.txt -o requirements/runtime.txt
 	$(COMPILE) -c requirements/dev.txt --extra avro --extra confluent --extra pgvector --extra protobuf -o requirements/image.txt
+	uv pip compile --quiet --no-header --no-annotate bench/requirements.in -o bench/requirements.txt
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -81,7 +81,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: (group by (namespace, monitor) (driftmon_state{state="stale"} == 1 or driftmon_source_up == 0) unless group by (namespace, monitor) ( driftmon_state{state!~"warming|stale"} == 1 or driftmon_state{state="warming"} == 1 and on (namespace, monitor, instance) time() - driftmon_last_row_timestamp_seconds < 60 ))
+        expr: (group by (namespace, monitor) ( driftmon_state{state="stale"} == 1 or driftmon_source_up == 0 or sum by (namespace, monitor) (driftmon_source_partitions) == 0 and on (namespace, monitor) driftmon_model_info ) unless group by (namespace, monitor) ( driftmon_state{state!~"warming|stale"} == 1 or driftmon_state{state="warming"} == 1 and on (namespace, monitor, instance) time() - driftmon_last_row_timestamp_seconds < 60 ))
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -209,7 +209,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: group by (namespace, monitor) ( sum by (namespace, monitor) (driftmon_source_lag_rows) > 1000 + 300 * sum by (namespace, monitor) (rate(driftmon_rows_total[5m])) ) unless (group by (namespace, monitor) (driftmon_state{state="stale"} == 1 or driftmon_source_up == 0) unless group by (namespace, monitor) ( driftmon_state{state!~"warming|stale"} == 1 or driftmon_state{state="warming"} == 1 and on (namespace, monitor, instance) time() - driftmon_last_row_timestamp_seconds < 60 ))
+        expr: group by (namespace, monitor) ( sum by (namespace, monitor) (driftmon_source_lag_rows) > 1000 + 300 * sum by (namespace, monitor) (rate(driftmon_rows_total[5m])) ) unless (group by (namespace, monitor) ( driftmon_state{state="stale"} == 1 or driftmon_source_up == 0 or sum by (namespace, monitor) (driftmon_source_partitions) == 0 and on (namespace, monitor) driftmon_model_info ) unless group by (namespace, monitor) ( driftmon_state{state!~"warming|stale"} == 1 or driftmon_state{state="warming"} == 1 and on (namespace, monitor, instance) time() - driftmon_last_row_timestamp_seconds < 60 ))
         instant: true
     - refId: B
       datasourceUid: __expr__

@@ -66,6 +66,8 @@ def promote(
 ) -> None:
     """Pin a candidate, or accept the version that an automatic refit pinned."""
     store, state = _open(config)
+    if not version and state.candidate and not state.needs_approval and state.anchor != state.pin:
+        raise InputError(f"name a version: {state.pin} accepts the pin, and {state.candidate} pins the candidate")
     version, by = version or state.candidate or store.pin(state), _author(reason)
     if version == state.pin:
         accept = partial(orders.accept, version=version, by=by)
@@ -93,9 +95,11 @@ def rollback(
     order, seconds = Order("rollback", version=version, needs=needs(config)), duration(pause_for, "--pause-for")
     record = store.describe(version, state)
     submit = partial(orders.rollback, order=order, by=_author(reason), record=record, seconds=seconds)
-    _run(store, config, order, submit, wait, as_json)
-    if paused := store.state().paused(store.clock()):
-        tell(f"automatic refits are paused until {moment(paused.until)}; `driftmon resume` ends the pause")
+    try:
+        _run(store, config, order, submit, wait, as_json)
+    finally:
+        if paused := store.state().paused(store.clock()):
+            tell(f"automatic refits are paused until {moment(paused.until)}; `driftmon resume` ends the pause")
 
 
 def sync(config: Config, reason: Reason = _NO_REASON, wait: Wait = True, as_json: Json = False) -> None:
@@ -172,11 +176,12 @@ def _too_few_rows(store: Store, config: Config, order: Order) -> Result | None:
 
 def _preview(store: Store, config: Config, order: Order, as_json: bool) -> None:
     from monitor.jobs.targets.open import open_targets
-    from monitor.jobs.trial import Declined, try_refit
+    from monitor.jobs.trial import Declined, Deferred, try_refit
 
     state = store.state()
     with Progress() as progress:
         trial = try_refit(config, store.model(store.pin(state), state), order, None, open_targets(config), progress)
+    assert not isinstance(trial, Deferred)  # a person's refit never waits
     show_preview(state.pin, trial.gates, trial.detail if isinstance(trial, Declined) else None, as_json)
 
 

@@ -1,6 +1,7 @@
 """`driftmon fit` and `driftmon import`: the commands that add a model to the store."""
 
 import textwrap
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,6 +12,7 @@ import typer
 from monitor.cli.jobview import Progress
 from monitor.cli.options import Json, print_json
 from monitor.cli.progress import reading
+from monitor.cli.times import record_time
 from monitor.config.model import RULES, Kernel, ModelConfig, Scale, Solver
 from monitor.config.root import Config
 from monitor.errors import InputError
@@ -27,6 +29,9 @@ def fit(
     config: Config,
     file: Annotated[
         str | None, typer.Argument(help="Healthy rows in time order. Default: the source's newest.")
+    ] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="T", help="With no file, use only rows from this record time, such as 2h.")
     ] = None,
     components: Annotated[str | None, typer.Option(metavar="K|SHARE|RULE", help=f"How many: {RULES}.")] = None,
     scale: Annotated[Scale | None, typer.Option(help="auto standardises columns, and only centres vectors.")] = None,
@@ -46,7 +51,9 @@ def fit(
     options = {"components": components, "scale": scale, "solver": solver, "kernel": kernel, "whiten": whiten}
     recipe = _recipe(config, exclude, **options)
     if file is None:
-        model = fit_source(config, recipe)
+        model = fit_source(config, recipe, record_time(since, "--since", time.time()))
+    elif since:
+        raise InputError("--since chooses rows from the source, and cannot be given with a file")
     else:
         with reading(file) as progress:
             model = fit_tables(

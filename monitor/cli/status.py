@@ -75,9 +75,12 @@ def _pin(found: summary.Status, state: State, now: float) -> Iterator[Line]:
     back = f"; `driftmon rollback` returns to {state.lineage[-1].pin}" if state.lineage else ""
     yield "pinned", f"{found.version} since {moment(found.pinned_at)} ({_ago(found.pinned_at, now)}){back}"
     if found.anchor != found.version:
-        yield "anchor", f"{found.anchor}; nobody has accepted {found.version} yet, which `driftmon promote` does"
+        yield "anchor", f"{found.anchor}; nobody has accepted {found.version} yet: `driftmon promote {found.version}`"
     if found.candidate:
-        yield "candidate", f"{found.candidate}; `driftmon promote` pins it, `driftmon cancel` discards it"
+        yield (
+            "candidate",
+            f"{found.candidate}; `driftmon promote {found.candidate}` pins it, `driftmon cancel` discards it",
+        )
 
 
 def _jobs(found: summary.Status, now: float) -> Iterator[Line]:

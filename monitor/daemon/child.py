@@ -24,16 +24,21 @@ class Child:
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
+        self._config: Config | None = None
         self._not_before = 0.0
         self._stopped = False
         self._lock = threading.Lock()
 
-    def ready(self) -> bool:
+    def ready(self, config: Config) -> bool:
+        """Whether one can be started. One that has other settings is asked to give its job back."""
         with self._lock:
+            if self._process and config != self._config:
+                self._process.terminate()
+                self._config = config
             if self._process and (status := self._process.poll()) is not None:
                 self._process.communicate()
                 self._process = None
-                if status:
+                if status not in (0, -signal.SIGTERM):
                     log.error("the job process ended with status %d", status)
                     self._not_before = time.monotonic() + REST_AFTER_FAILURE
             return self._process is None and time.monotonic() >= self._not_before
@@ -45,6 +50,7 @@ class Child:
             # -P keeps the working directory, which may hold another `monitor`, off the import path. The settings go
             # by pipe because they hold secrets, and because the file may since have been edited into a bad one.
             self._process = subprocess.Popen([sys.executable, "-P", "-m", __name__], stdin=subprocess.PIPE, bufsize=0)
+            self._config = config
             assert self._process.stdin
             self._process.stdin.write(pack(config) + b"\n")
 

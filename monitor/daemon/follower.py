@@ -86,13 +86,20 @@ class Follower:
             self.refit = answer
 
     def request_scheduled(self, config: Config) -> None:
+        if config.hold_version and not (self.status and self.status.version == config.hold_version):
+            return
         with self._guard("request"):
             # To the minute, so that all replicas name the same run.
             log.info("%s", request_scheduled(self._store, config, time.time() // 60 * 60))
 
     def start_jobs(self, config: Config, child: Child) -> None:
         with self._guard("start"):
-            if child.ready() and config.refit.runner == "inline" and self._verified and work_due(self._store, config):
+            if (
+                child.ready(config)
+                and config.refit.runner == "inline"
+                and self._verified
+                and work_due(self._store, config)
+            ):
                 child.start(config)
 
     def _verify(self) -> None:

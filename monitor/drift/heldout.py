@@ -16,7 +16,11 @@ def for_final_model(held_out: Array, in_sample: Array, folds: int, novelty: floa
     """
     starts, lengths = _blocks(held_out.shape[1])
     costs = np.add.reduceat(held_out, starts, axis=1) / np.add.reduceat(in_sample, starts, axis=1)
-    usual = np.maximum(np.median(costs, axis=1, keepdims=True), 1)
+    # Where eigenvalues nearly tie at the cut, the folds' models may keep other axes, and score lower by chance. The
+    # final model will not do better on new rows than on its own.
+    lower = np.minimum(np.median(costs, axis=1, keepdims=True), 1)
+    held_out, costs = held_out / lower, costs / lower
+    usual = np.median(costs, axis=1, keepdims=True)
     # A fit errs by as much below the truth on its own rows as above it on new ones, in proportion to 1 / rows.
     fewer = folds / (folds - 1)
     optimism = (usual - 1) / (usual + fewer)

@@ -32,6 +32,10 @@ def require_targets(config: Config, state: State) -> None:
     names = ", ".join(state.generations(state.pin))
     if names and not (config.reproject or config.source.kafka or config.source.file):
         raise InputError(f"{state.pin} has projections in {names}, and the config lists no targets; give --config")
+    for name in sorted(state.generations(state.pin).keys() - {target.name for target in config.reproject}):
+        log.warning(
+            "%s has projections in %r. This config lacks that target, so a new pin will have none", state.pin, name
+        )
 
 
 def hand_in(store: Store, order: Order, submit: Transition, seen: Entry | None = None) -> Job:

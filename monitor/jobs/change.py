@@ -1,59 +1,61 @@
-"""Where, in rows that were read back, the present behaviour begins.
+"""Where, in rows that were read back, the present behaviour begins, and whether it has come to rest.
 
-Earlier rows would bend a candidate's axes and widen its limits. Each index returned leaves at least `keep` rows.
+A refit takes all the variation in its rows for normal. Rows from before a change, or from the middle of a gradual one,
+would bend the candidate's axes and widen its limits until it saw nothing.
 """
 
-import numpy as np
+from itertools import pairwise
 
 from monitor.config.detect import WindowConfig
 from monitor.config.root import Config
-from monitor.drift.verdict import Verdict
+from monitor.errors import InputError
 from monitor.model.features import Rows
 from monitor.model.model import Model
-from monitor.model.scoring import score
+from monitor.model.refit import refit
 from monitor.model.watch import Watch, judge
 
 _LASTING_WINDOWS = 2
-_SCORED_AT_ONCE = 8192
 
 
-def after_onset(parent: Model, rows: Rows, keep: int, config: Config) -> int:
-    """Where the rows turn from the parent's normal to the level of the newest ones.
+def present_start(parent: Model, rows: Rows, config: Config, chosen: bool) -> int:
+    """The row after the last lasting stretch that a model of the newest rows would not call healthy.
 
-    A streak begins with a window, and the change came somewhere inside it. The estimate is the lowest point of the
-    cumulative sum about the midway level.
+    A span that a person has `chosen` is kept whole, unless it reaches back to before the change.
     """
-    spare = len(rows) - keep
-    if spare <= 0:
+    least = config.refit.min_rows
+    newest = rows[-min(max(least // 4, 5 * parent.k), least // 2) :]
+    present = judge(parent, newest, config.window, config.detect).finding
+    if present == "healthy":
+        return 0 if chosen else _after_last(parent, rows, len(newest), config, healthy=False)
+    if chosen and not _after_last(parent, rows, len(newest), config, healthy=True):
         return 0
-    verdict = _present(parent, rows, keep, config)
-    signal = next((name for name in ("error", "t2") if name in verdict.exceeded), None)
-    if signal is None:  # no score for each row shows this change, so a whole window is left out
-        return min(config.window.rows, spare // 2) if verdict.exceeded else 0
-    blocks = range(0, len(rows), _SCORED_AT_ONCE)
-    values = np.concatenate([getattr(score(parent, rows[at : at + _SCORED_AT_ONCE]), signal) for at in blocks])
-    values = np.minimum(values, np.nanquantile(values[-verdict.rows :], 0.99))
-    midway = (verdict.readings[signal].baseline + np.nanmean(values[-verdict.rows :])) / 2
-    return int(np.argmin(np.nancumsum(np.concatenate([[0], values[:spare] - midway]))))
-
-
-def latest_stretch(parent: Model, rows: Rows, keep: int, config: Config) -> int:
-    """With no onset to go by: past the last stretch that the parent judges otherwise than it does the newest rows."""
-    if len(rows) <= keep:
+    try:
+        probe = refit(parent, newest, None, ranges=None)
+    except InputError:  # the newest rows are too broken to fit, which the quality gate will explain
         return 0
-    present = _condition(_present(parent, rows, keep, config))
-    window = WindowConfig(min(config.window.rows, max(keep // 4, 1)))
-    start = unlike = 0
-    for verdict in Watch(parent, window, config.detect).feed(rows).verdicts:
-        unlike = 0 if _condition(verdict) == present else unlike + 1
-        if unlike >= _LASTING_WINDOWS:
-            start = min(verdict.start + verdict.rows, len(rows) - keep)
-    return start + after_onset(parent, rows[start:], keep, config)
+    return _after_last(probe, rows, len(newest), config, healthy=False)
 
 
-def _present(parent: Model, rows: Rows, keep: int, config: Config) -> Verdict:
-    return judge(parent, rows[-max(keep // 2, 1) :], config.window, config.detect)
+def trending(parent: Model, rows: Rows, config: Config) -> bool:
+    """Whether a signal moves one way through the thirds of the rows, by far more than it does in healthy traffic."""
+    edges = [len(rows) * i // 3 for i in range(4)]
+    thirds = [judge(parent, rows[start:stop], config.window, config.detect) for start, stop in pairwise(edges)]
+    signal = next((name for name in ("error", "t2") if name in thirds[-1].exceeded), None)
+    if signal is None or not all(third.scored for third in thirds):
+        return False
+    first, middle, last = (third.readings[signal] for third in thirds)
+    low, high = sorted((first.value, last.value))
+    return low < middle.value < high and high * last.baseline**2 > low * last.limit**2
 
 
-def _condition(verdict: Verdict) -> str:
-    return "drifted" if verdict.finding == "shifted" else verdict.finding
+def _after_last(model: Model, rows: Rows, keep: int, config: Config, healthy: bool) -> int:
+    """The end of the last run of windows that are `healthy`, or are not. The newest `keep` rows are not looked at."""
+    size = min(config.window.rows, max(config.refit.min_rows // 20, 20))
+    older = rows[: max(len(rows) - keep, 0)]
+    # Nothing is known of what came before, so a run may already be under way.
+    end, run = 0, _LASTING_WINDOWS - 1
+    for verdict in Watch(model, WindowConfig(size), config.detect).feed(older).verdicts:
+        run = run + 1 if (verdict.finding == "healthy") == healthy else 0
+        if run >= _LASTING_WINDOWS:
+            end = verdict.start + verdict.rows
+    return len(older) if len(older) - end < size and end else end

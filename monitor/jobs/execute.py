@@ -73,11 +73,14 @@ def _horizon(store: Store, config: Config, job: Job) -> float:
 
 def _refit(tenure: Tenure, config: Config, job: Job, targets: Sequence[Target]) -> str | None:
     """Returns the stored candidate, or ends the job."""
-    from monitor.jobs.trial import Declined, try_refit  # the solvers are slow to import, and a sync needs none
+    from monitor.jobs.trial import Declined, Deferred, try_refit  # the solvers are slow, and a sync needs none
 
     store, state = tenure.store, tenure.patiently(tenure.state)
     parent = tenure.patiently(partial(store.model, store.pin(state), state))
     trial = tenure.patiently(partial(try_refit, config, parent, job.order, state.setback, targets, tenure))
+    if isinstance(trial, Deferred):
+        tenure.commit(partial(transitions.defer, epoch=tenure.epoch, offsets=trial.offsets))
+        return None
     if isinstance(trial, Declined):
         give_up = partial(transitions.give_up, epoch=tenure.epoch, outcome=trial.outcome, detail=trial.detail)
         tenure.commit(partial(give_up, gates=trial.gates, setback=trial.setback(store.clock())))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config.root import Config
-from monitor.jobs.change import after_onset, latest_stretch
+from monitor.jobs.change import present_start, trending
 from monitor.jobs.extent import Extent, TooFewRows, eligible, replay_of, size
 from monitor.model.features import Rows
 from monitor.model.model import Model
@@ -27,6 +27,8 @@ class Gathered:
     held: int  # how many of them, the newest, are kept out of the fit and its baseline
     ranges: Extent  # that hold the others
     ends: dict[int, int]  # of all that was read
+    # Set while the data is still changing, or has only just stopped: the offsets from which to try again.
+    unsettled: dict[int, int] | None
 
     @property
     def training(self) -> Rows:
@@ -52,14 +54,20 @@ def gather(
     # Offsets that hold no row, such as transaction markers, are excused once there is no room to read more.
     if len(rows) < (least if total < limit else least // 4):
         raise TooFewRows(len(rows), order, config)
-    if not bounded:
-        start = latest_stretch(parent, rows, least, config)
-    else:
-        start = 0 if order.trigger == "person" else after_onset(parent, rows, len(rows) // 2, config)
+    start = present_start(parent, rows, config, chosen=bounded and order.trigger == "person")
     count = len(rows) - start
     held = max(min(max(config.window.rows, count // 10), count // 5), 1)
     ends = {partition: span.stop for partition, span in extent.items()}
-    return Gathered(rows[start:], held, _ranges(origins[start:-held]), ends)
+    again = _try_again_from(parent, rows, start, min(least, len(rows)), config)
+    unsettled = None if again is None else ends | {p: span.start for p, span in _ranges(origins[again:]).items()}
+    return Gathered(rows[start:], held, _ranges(origins[start:-held]), ends, unsettled)
+
+
+def _try_again_from(parent: Model, rows: Rows, start: int, least: int, config: Config) -> int | None:
+    """A streak begins with a window, not with the change, so somewhat fewer than `least` rows are enough."""
+    if len(rows) - start < least * 2 // 3:
+        return start
+    return len(rows) - least // 3 if trending(parent, rows[start:], config) else None
 
 
 def _read(replay: Replay, extent: Extent, limit: int) -> Iterator[Messages]:

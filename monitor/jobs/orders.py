@@ -81,6 +81,11 @@ def pause(state: State, slot: Slot, seconds: float, by: Author) -> Change:
     """Stop automatic refits, including one under way. Catching up goes on."""
     refits = [job for job in (state.job, state.waiting) if job and job.automatic and job.order.kind == "refit"]
     ended, state = _cancel(state, slot, [*refits], f"paused by {by.actor}: {by.reason}")
+    standing = state.paused(slot.now)
+    if standing and standing.until > slot.now + seconds:
+        left = Duration(standing.until - slot.now)
+        detail = f"{standing.actor}'s pause has {left} left, and stands; `driftmon resume` ends it"
+        return Event("paused", *by, detail, state.pin, ended=ended), state
     told = Event("paused", *by, f"automatic refits are paused for {Duration(seconds)}", state.pin, ended=ended)
     return told, replace(state, pause=Pause(slot.now + seconds, *by))
 

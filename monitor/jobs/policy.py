@@ -36,7 +36,7 @@ def obstacle(state: State, config: RefitConfig, now: float) -> str | None:
         if job and job.order.kind != "sync":
             return f"job {job.id} ({job.order.kind}) is already in hand"
     if state.needs_approval:
-        return f"{state.candidate} is waiting for `driftmon promote` or `driftmon cancel`"
+        return f"{state.candidate} is waiting for `driftmon promote {state.candidate}` or `driftmon cancel`"
     if state.spent and abs(now - state.spent[-1]) < config.cooldown:
         return f"the last automatic refit ended less than refit.cooldown ({Duration(config.cooldown)}) ago"
     if len(last_day(state.spent, now)) >= config.max_per_day:

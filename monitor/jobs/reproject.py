@@ -37,7 +37,7 @@ class Reprojector:
             except (transitions.Lost, Stopped):
                 raise
             except DriftmonError as error:
-                failures.append(f"{target.name}: {error}")
+                failures.append(str(error) if repr(target.name) in str(error) else f"target {target.name!r}: {error}")
         if failures:
             raise Refused("; ".join(failures))
         self._tenure.step("removing old generations")

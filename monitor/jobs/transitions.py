@@ -83,6 +83,14 @@ def release(state: State, slot: Slot, epoch: int) -> Change:
     return event("released", job, "its runner was asked to stop"), replace(state, job=freed)
 
 
+def defer(state: State, slot: Slot, epoch: int, offsets: dict[int, int]) -> Change:
+    """Wait for rows again, from later offsets. This spends no budget."""
+    job = held(state, epoch)
+    order = replace(job.order, offsets=offsets, deferrals=job.order.deferrals + 1)
+    waiting = replace(job, order=order, claim=None, started_at=None, attempts=0)
+    return event("deferred", job, "waiting for the data to settle"), replace(state, job=None, waiting=waiting)
+
+
 def stage(state: State, slot: Slot, epoch: int, version: str, record: Version, gates: tuple[Gate, ...]) -> Change:
     """Name a refit's candidate. From here on a successor resumes with it, rather than fitting again."""
     job = replace(held(state, epoch), candidate=version, gates=gates, attempts=1)
@@ -123,7 +131,7 @@ def finish(state: State, slot: Slot, epoch: int, targets: tuple[str, ...], appro
     state = replace(state, versions={**state.versions, version: record})
     if state.pin and not (approved and job.order.promote):
         state = replace(state, candidate=version, needs_approval=job.automatic)
-        return end(state, slot, job, "proposed", f"{version} is ready; `driftmon promote` pins it")
+        return end(state, slot, job, "proposed", f"{version} is ready; `driftmon promote {version}` pins it")
     outcome: Outcome = "rolled_back" if job.order.kind == "rollback" else "promoted"
     detail = f"{version} is pinned" + (f" in place of {state.pin}" if state.pin else "")
     told, state = end(pins.move(state, job, version, slot.now), slot, job, outcome, detail)

@@ -1,5 +1,6 @@
 """A refit up to its verdict: read, fit, and pass the gates. It writes nothing, so it is also the dry run."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -20,6 +21,11 @@ from monitor.model.watch import judge
 from monitor.pca.arrays import sample
 from monitor.store.records import Gate, Order, Outcome, Setback
 
+log = logging.getLogger(__name__)
+
+# Data that never comes to rest is refitted in the end, if the gates allow.
+MAX_DEFERRALS = 8
+
 
 class Observer(Protocol):
     """Either call may raise to end the trial."""
@@ -38,6 +44,11 @@ class Declined:
 
 
 @dataclass(frozen=True)
+class Deferred:
+    offsets: dict[int, int]  # from which to wait for rows again
+
+
+@dataclass(frozen=True)
 class Passed:
     gates: tuple[Gate, ...]
     candidate: Model
@@ -45,7 +56,7 @@ class Passed:
 
 def try_refit(
     config: Config, parent: Model, order: Order, setback: Setback | None, targets: Sequence[Target], observer: Observer
-) -> Passed | Declined:
+) -> Passed | Declined | Deferred:
     observer.step("reading rows back")
     read = gather(config, parent, order, setback, observer.progress)
     newest = judge(parent, read.held_out, config.window, config.detect)
@@ -55,6 +66,14 @@ def try_refit(
     found = (lasting, _weigh(gates.quality(parent, read.rows, newest, config), order))
     if found[-1].result == "failed":
         return _rejected(found, read, newest)
+    if read.unsettled and order.trigger in ("drifted", "shifted") and order.deferrals < MAX_DEFERRALS:
+        return Deferred(read.unsettled)
+    if read.unsettled:
+        log.warning(
+            "the data is still changing, or has only just stopped, so the fit has only the newest %s rows. "
+            "Refit again once there are more",
+            f"{len(read.rows):,}",
+        )
 
     live = read.training
     stored = _sample(targets, parent, len(live), observer)
@@ -65,6 +84,8 @@ def try_refit(
         _weigh(gates.better(candidate, parent, read.held_out, order.trigger, config), order),
         _weigh(gates.recall(candidate, parent, stored, read.held_out, config), order),
     )
+    if order.trigger == "schedule" and after[0].result == "failed" and newest.finding == "healthy":
+        return Declined(found + after, "dismissed", f"{parent.version} still fits: {after[0].detail}", lambda now: None)
     if any(gate.result == "failed" for gate in after):
         return _rejected(found + after, read, newest)
     return Passed(found + after, candidate)

@@ -1,7 +1,7 @@
 """The steps that a fit, a refit and an import share."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
@@ -26,14 +26,17 @@ def train(
     recipe: ModelConfig,
     *,
     stream: Iterable[tuple[int, Matrix]] | None = None,
-    extra: Sequence[Matrix] = (),
+    stored: Matrix | None = None,
 ) -> Training:
-    """Its parts are the folds of the rows, then the `extra` rows, which no fold fit leaves out."""
+    """Its parts are the folds of the rows."""
     if (valid := len(rows) - len(rows.problems)) < MIN_ROWS:
         problem = f"a fit needs at least {MIN_ROWS} valid rows, and there are {valid}."
         raise InputError(" ".join([problem, *skipped(Counter(rows.problems.values()))]))
     parts = [rows[fold].valid().values for fold in folds(len(rows))]
-    return Training([*parts, *extra], np.arange(features.width) < len(features.numbers), recipe, stream)
+    if stored is not None:
+        # Each fold takes its share, or a fit without it would lean further to the stored rows than the final one.
+        parts = [np.concatenate([part, stored[i :: len(parts)]]) for i, part in enumerate(parts)]
+    return Training(parts, np.arange(features.width) < len(features.numbers), recipe, stream)
 
 
 def measure(

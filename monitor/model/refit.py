@@ -19,17 +19,17 @@ def refit(parent: Model, live: Rows, stored: Matrix | None, *, ranges: assemble.
     features, kernel = parent.features, parent.pca.kernel
     # Errors under kernels of different widths cannot be compared, so the width is kept as k is.
     recipe = replace(parent.recipe, gamma=kernel.gamma) if kernel else parent.recipe
-    extra = [stored] if stored is not None and len(stored) else []
-    training = assemble.train(features, live, recipe, extra=extra)
+    stored_rows = 0 if stored is None else len(stored)
+    training = assemble.train(features, live, recipe, stored=stored)
     assemble.check_room(parent.k, training)
     pca = compare.align(training.fit(parent.k), parent.pca)
     provenance = replace(
         parent.provenance,
         origin="refit",
-        source="live and stored rows" if extra else "live rows",
+        source="live and stored rows" if stored_rows else "live rows",
         created=time.time(),
         rows=training.total.count,
-        stored_rows=len(training.parts[-1]) if extra else 0,
+        stored_rows=stored_rows,
         wild_rows=int(training.wild_cells.sum()),
         parent=parent.version,
         ranges=assemble.offsets(ranges),

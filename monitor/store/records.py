@@ -42,6 +42,7 @@ class Order(Record, frozen=True):
     until: float | None = None
     offsets: dict[int, int] = {}  # of the onset, in the partitions where they are known
     level: float | None = None  # the error that the watcher saw
+    deferrals: int = 0  # how often it went back to waiting, because the data was still changing
     overrides: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()  # the requester's targets, all of which the runner must know
     targets: tuple[str, ...] | None = None  # to sync; None is all of them

@@ -122,3 +122,12 @@ def test_quick_commands_import_nothing_heavy(fitted, argument):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"numpy", "kafka", "pyarrow", "obstore"}
+
+
+def test_a_fit_from_the_source_takes_the_rows_since_its_columns_changed(tmp_path):
+    project, old = Project(tmp_path, source={"file": "rows.jsonl"}), Traffic().messages(5000)
+    project.append([*old[:3000], *(message.replace(b"weight_kg", b"weight") for message in old[3000:])])
+    done = project.run("fit", "--json")
+    fit = json.loads(done.stdout)
+    assert (fit["rows"], "weight" in fit["features"], len(fit["features"])) == (2000, True, 12)
+    assert "came or went" in done.stderr

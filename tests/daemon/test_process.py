@@ -125,3 +125,12 @@ def test_a_damaged_or_held_version_leaves_the_running_model_in_place(tmp_path):
         artefact.write_bytes(whole)
         assert following.until(lambda now: now["version"] == "v2")["model_error"] is None
         assert held.until(lambda now: now["store"]["version"] == "v2")["version"] == "v1"
+
+
+def test_a_job_that_waits_for_rows_takes_up_a_reloaded_config(tmp_path):
+    project = fitted_project(tmp_path, refit={"min_rows": 5000})
+    project.append(Traffic().messages(1000, drifted=True))
+    with project.watcher() as watcher:
+        eventually(psutil.Process(watcher.process.pid).children)
+        project.configure(**project.config | {"refit": {"min_rows": 1000, "mode": "approve"}})
+        assert watcher.until(lambda now: now["store"]["candidate"])["store"]["version"] == "v1"

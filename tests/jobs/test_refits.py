@@ -7,8 +7,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from monitor.jobs.adopt import add_model
+from monitor.jobs.change import present_start
 from monitor.jobs.extent import eligible
-from monitor.jobs.requests import Onset
+from monitor.jobs.requests import Onset, request_scheduled
+from monitor.jobs.trial import MAX_DEFERRALS
+from monitor.model.features import Rows
 from monitor.model.fit import fit
 from monitor.model.imported import from_arrays
 from monitor.pca.recall import nearest, recall_at_10
@@ -64,17 +67,100 @@ def test_nulls_stop_a_refit_until_a_person_overrides(site):
     assert (forced["version"], forced["gates"][1]["result"]) == ("v2", "overridden")
 
 
-def test_a_broken_stretch_is_not_learnt_and_does_not_spoil_the_next_attempt(site):
+def test_a_broken_stretch_is_not_learnt(site):
     rows = drifted(2000)
     rows[600:1400, 2] *= 1000
-    onset = site.send(rows)
-    site.ask(onset)
+    site.drift(rows)
+    assert (site.state.pin, site.events[-1], site.state.spent) == ("v1", "deferred", ())
+    site.send(drifted(400, seed=5))
     site.work()
-    assert results(site.state.last)["quality"] == "failed"
-    site.send(drifted(1000, seed=5))
-    site.ask(onset)
+    assert load(site.store).provenance.ranges[0][0] == 1400
+
+
+def ramp(count):
+    """A rolling deploy: the share of new rows rises from none to all."""
+    new = np.random.default_rng(0).random(count) < np.linspace(0, 1, count)
+    return np.where(new[:, None], drifted(count, seed=8), healthy(count, seed=9))
+
+
+def assert_sees_a_second_drift(site):
+    assert site.judge(drifted(1000, seed=20)).finding == "healthy"
+    assert site.judge(factor_rows(1000, noise=0.3 * 2**0.5, seed=21, mixing=1)).finding == "drifted"
+
+
+@pytest.mark.parametrize("length", [3000, 10_000])
+def test_a_gradual_change_is_waited_out_and_leaves_the_monitor_sharp(tmp_path, length):
+    site = Site(tmp_path, window={}, refit={"min_rows": 5000})
+    site.fit(healthy(20_000, seed=0))
+    first, *rest = np.array_split(np.vstack([ramp(length), drifted(8000)]), (length + 8000) // 1000)
+    site.ask(site.send(first))
+    for rows in rest:
+        site.send(rows)
+        site.work()
+    assert (site.state.pin, site.events.count("fitted"), len(site.state.spent)) == ("v2", 1, 1)
+    assert load(site.store).provenance.ranges[0][0] > 0.9 * length
+    assert_sees_a_second_drift(site)
+
+
+def test_data_that_never_settles_goes_to_the_gates_in_the_end(site):
+    site.ask(site.send(drifted(500)))
+    for mixing in range(2, 30):
+        site.send(drifted(500, seed=mixing, mixing=mixing))
+        site.work()
+    assert site.events.count("deferred") == MAX_DEFERRALS
+    assert (site.state.waiting, site.state.last.kind) == (None, "refit")
+
+
+def test_a_refit_forced_soon_after_the_change_takes_only_the_new_rows(tmp_path, caplog):
+    site = Site(tmp_path, window={}, refit={"min_rows": 5000})
+    site.fit(healthy(20_000, seed=0))
+    site.send(np.vstack([healthy(8000), drifted(3000)]))
+    site.ok("refit", "--reason", "paged", "--wait")
+    assert "only the newest 3,000 rows" in caplog.text
+    assert_sees_a_second_drift(site)
+
+
+def test_a_chosen_span_is_kept_whole_unless_it_reaches_back_before_the_change(site):
+    def start(*parts):
+        return present_start(load(site.store), Rows(np.vstack(parts)), site.settings, chosen=True)
+
+    assert start(healthy(3000), drifted(1000)) == 3000
+    assert start(drifted(3000, mixing=2), drifted(1000)) == 0
+    assert start(drifted(3000), healthy(1000)) == 0
+
+
+def test_live_rows_are_healthy_after_a_refit_that_the_stored_rows_pull_on(tmp_path):
+    site = Site(tmp_path, corpus=True)
+    site.fit()
+    site.drift(drifted(1000))
+    assert [site.judge(drifted(200, seed=seed)).finding for seed in range(3, 103)].count("healthy") >= 99
+
+
+def test_a_scheduled_refit_of_a_model_that_still_fits_is_no_rejection(site):
+    site.send(healthy(1000))
+    request_scheduled(site.ledgered, site.settings, site.clock())
     site.work()
-    assert load(site.store).provenance.ranges[0][0] >= 2000
+    assert (site.state.last.outcome, site.state.spent) == ("dismissed", ())
+
+
+def test_a_waiting_request_ends_when_the_mode_becomes_manual(site):
+    site.ask(site.send(drifted(100)))
+    site.set_refit(mode="manual")
+    site.work()
+    assert (site.state.waiting, site.state.last.outcome) == (None, "cancelled")
+
+
+def test_a_bare_promote_is_refused_where_it_could_mean_two_things(site):
+    site.drift(drifted(1000))
+    site.fit(components=1)
+    code, _, error = site.cli("promote")
+    assert (code, site.state.pin) == (2, "v2")
+    assert "v2 accepts the pin, and v3 pins the candidate" in error
+
+
+def test_a_short_pause_does_not_cut_a_longer_one_short(site):
+    until = site.ok("pause", "--for", "7d")["pause"]["until"]
+    assert site.ok("pause", "--for", "10m")["pause"]["until"] == until
 
 
 @pytest.mark.parametrize("window", [1000, 1_000_000])

@@ -126,7 +126,7 @@ def test_each_scheduled_time_is_answered_once(site):
     due = site.clock()
     assert request_scheduled(site.ledgered, site.settings, due).startswith("requested")
     site.work()
-    assert (site.state.last.outcome, site.state.spent, site.state.setback) == ("rejected", (), None)
+    assert (site.state.last.outcome, site.state.spent, site.state.setback) == ("dismissed", (), None)
     assert "already" in request_scheduled(site.ledgered, site.settings, due)
     site.send(drifted(1000))
     request_scheduled(site.ledgered, site.settings, due + 60)

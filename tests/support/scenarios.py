@@ -21,6 +21,7 @@ def replica(state="healthy", *, name="a", monitor="shop", namespace="prod", rate
         "last_row_timestamp_seconds": "0+60x60" if rate else 0,
         **dict.fromkeys(["source_up", "store_up", "config_reload_success", "model_reload_success"], 1),
         "source_lag_rows": 0,
+        "source_partitions": 1,
     }
     if version:
         metrics |= {f'model_info{{version="{version}"}}': 1, 'pin_info{version="v1"}': 1}
@@ -120,6 +121,10 @@ SCENARIOS = {
         replica("stale", rate=0, metrics={"source_lag_rows": 10**6}), ("Stale",)
     ),
     "the broker was down from the start": Scenario(replica("warming", rate=0, metrics={"source_up": 0}), ("Stale",)),
+    "another program holds all the partitions": Scenario(
+        replica("warming", rate=0, metrics={"source_partitions": 0}), ("Stale",)
+    ),
+    "a spare replica has no partition": Scenario(replica("warming", rate=0, metrics={"source_partitions": 0}) | OTHERS),
     "one idle partition": Scenario(replica("stale", error=50, rate=0) | OTHERS),
     "one idle partition, just after a refit": Scenario(replica("stale", rate=0) | replica("warming", name="b")),
     "every replica is gone": Scenario(until(10, three("drifted", error=5)), ("Absent",)),

@@ -63,7 +63,10 @@ groups:
       and on (namespace, monitor) label_replace(label_replace(vector(1), "namespace", `NAMESPACE`, "", ""), "monitor", `MONITOR`, "", "")
   - record: driftmon:stale
     expr: |
-      (group by (namespace, monitor) (driftmon_state{state="stale"} == 1 or driftmon_source_up == 0)
+      (group by (namespace, monitor) (
+        driftmon_state{state="stale"} == 1 or driftmon_source_up == 0
+        or sum by (namespace, monitor) (driftmon_source_partitions) == 0 and on (namespace, monitor) driftmon_model_info
+      )
       unless group by (namespace, monitor) (
         driftmon_state{state!~"warming|stale"} == 1
         or driftmon_state{state="warming"} == 1
