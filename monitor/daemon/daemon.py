@@ -74,7 +74,6 @@ class Daemon:
                 if self._follower.refusal:
                     raise self._follower.refusal
                 self._schedule.keep_time()
-                self._ingest.wanted = self._follower.setup
                 if not self._ingest.step():
                     time.sleep(0.2)
         finally:
@@ -98,13 +97,17 @@ class Daemon:
 
     def _start_schedule(self) -> None:
         settings, follower, every = self._settings, self._follower, self._schedule.every
-        every(1, "follow_ledger", lambda: follower.follow(settings.config))
+        every(1, "follow_ledger", self._follow)
         every(1, "try_writing", lambda: follower.try_writing(settings.config))
         every(1, "start_jobs", self._start_jobs)
         every(1, "close_idle_window", self._ingest.idle_check_wanted.set)
         every(2, "reload_config", self._reload)
         every(5, "probe_lag", self._ingest.probe_wanted.set)
         self._schedule.start()
+
+    def _follow(self) -> None:
+        self._follower.follow(self._settings.config)
+        self._ingest.wanted = self._follower.setup
 
     def _start_jobs(self) -> None:
         self._follower.request(self._settings.config, self._ingest.snapshot)

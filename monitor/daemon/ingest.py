@@ -89,6 +89,8 @@ class Ingest:
             if polled.assigned is not None:
                 self._begin(setup, link, Progress.restore(str(setup.model.version), polled.assigned))
                 self._quiet_since = self._clocks.monotonic()
+        if self.wanted is not setup:  # a new model came during the poll, and these rows are its to judge
+            return
         assert self._working
         judge = self._working[2]
         # The batch stays in hand through a schema registry's outage, so that it is neither lost nor called invalid.

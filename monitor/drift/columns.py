@@ -4,9 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from monitor.pca.arrays import Array, Mask, blocks
+from monitor.pca.arrays import Array, Mask, blocks, sample
 from monitor.pca.pca import Pca
+
+# How far outside its range in training a feature must be to count as broken rather than changed.
+UNIT_FACTOR = 20
 
 _BLOCK = 32
 _MOST_CELLS = 1 << 20
@@ -21,6 +25,7 @@ class Columns:
     stillest: Array  # the longest run of one value, in rows; infinite where long runs are normal
     smallest: Array  # the range of the median magnitude over short stretches; zero and infinite for a sparse feature
     largest: Array
+    reach: Array  # scaled: how far from the mean all but one value in 200 lie; infinite for a sparse feature
 
     @classmethod
     def measure(cls, values: Array, tame: Mask, pca: Pca) -> Self:
@@ -28,7 +33,15 @@ class Columns:
         runs = _longest_runs(values)
         # A feature that changed only a few times has not shown how long it can rest.
         stillest = np.where((runs > max(len(values) / 20, 1)) | pca.constant, np.inf, runs)
-        return cls(*_moments(values, tame, pca), stillest, *_magnitudes(values, pca))
+        mean, deviation = _moments(values, tame, pca)
+        smallest, largest = _magnitudes(values, pca)
+        away = np.abs(pca.scaled(sample(values, max(_MOST_CELLS // 4 // values.shape[1], 400))) - mean)
+        reach = np.maximum(np.quantile(away, 0.995, axis=0, method="higher"), 3 * deviation)
+        return cls(mean, deviation, stillest, smallest, largest, np.where(np.isinf(largest + stillest), np.inf, reach))
+
+    def wild(self, scaled: Array, columns: slice | NDArray[np.intp]) -> Mask:
+        """Which scaled values of these columns lie as far out as a sentinel, or a value in another unit."""
+        return np.abs(scaled - self.mean[columns]) > UNIT_FACTOR * self.reach[columns]
 
     def at_least(self, parent: "Columns") -> Self:
         return replace(
@@ -36,6 +49,7 @@ class Columns:
             stillest=np.maximum(self.stillest, parent.stillest),
             smallest=np.minimum(self.smallest, parent.smallest),
             largest=np.maximum(self.largest, parent.largest),
+            reach=np.where(np.isinf(parent.reach), np.inf, self.reach),
         )
 
 

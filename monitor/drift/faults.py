@@ -6,6 +6,7 @@ import numpy as np
 
 from monitor.drift.baseline import Baseline
 from monitor.drift.categories import MISSING
+from monitor.drift.columns import UNIT_FACTOR
 from monitor.drift.ladder import at_size
 from monitor.drift.shares import few_rows
 from monitor.drift.verdict import Fault
@@ -16,8 +17,8 @@ _MOST_FAULTS = 50
 # Stuck: one value for this many times the longest run in training, and for this many rows at least.
 _STUCK_FACTOR = 4
 _STUCK_ROWS = 16
-# Rescaled: the typical magnitude is this far outside its range in training.
-_UNIT_FACTOR = 20
+# Rescaled in part: this share of a feature's values is wild.
+_WILD_SHARE = 0.02
 
 
 class Inspector:
@@ -62,16 +63,20 @@ class Inspector:
         suspects = np.flatnonzero((grown | shrunk) & (2 * window.present > window.scored))
         if not len(suspects):
             return
-        values = window.sample()[0][:, suspects] * self._pca.scale[suspects] + self._pca.mean[suspects]
+        scaled = window.sample()[0][:, suspects]
+        values = scaled * self._pca.scale[suspects] + self._pca.mean[suspects]
         typical = np.median(np.abs(values), axis=0)
         smallest, largest = self._columns.smallest[suspects], self._columns.largest[suspects]
-        up, down = typical > _UNIT_FACTOR * largest, typical < smallest / _UNIT_FACTOR
+        up, down = typical > UNIT_FACTOR * largest, typical < smallest / UNIT_FACTOR
         # A feature that has gone idle at zero is in no new unit.
         down &= typical > spread[suspects] * self._pca.scale[suspects] / 100
-        off = np.flatnonzero((up & grown[suspects]) | (down & shrunk[suspects]))
+        whole = (up & grown[suspects]) | (down & shrunk[suspects])
+        wild = self._columns.wild(scaled, suspects).mean(axis=0)
+        off = np.flatnonzero(whole | (grown[suspects] & (wild > max(_WILD_SHARE, few_rows(len(scaled)))) & (wild < 1)))
         # When most features move at once, the world has changed rather than a unit.
         if len(off) <= max(len(usual) // 2, 1):
-            for i in suspects[off]:
+            for i, all_of_it, share in zip(suspects[off], whole[off], wild[off], strict=True):
                 factor = float(f"{spread[i] / max(usual[i], 1e-30):.3g}")
-                detail = f"{self._names[i]} is at {factor:g} times its scale in training, as after a change of units"
-                yield Fault("rescaled", self._names[i], detail, factor)
+                changed = f"is at {factor:g} times its scale in training, as after a change of units"
+                mixed = f"is far outside its range in {share:.0%} of rows, as with a sentinel or mixed units"
+                yield Fault("rescaled", self._names[i], f"{self._names[i]} {changed if all_of_it else mixed}", factor)

@@ -17,6 +17,7 @@ from monitor.store.records import Gate, Trigger
 MAX_RATIO = 0.9
 RECALL_CORPUS, RECALL_QUERIES = 5000, 400
 _HUGE = 1e9
+_MOST_VALUES = 1 << 21
 
 
 def _figures(verdict: Verdict, signal: str) -> dict[str, float]:
@@ -59,9 +60,22 @@ def quality(parent: Model, rows: Rows, newest: Verdict, config: Config) -> Gate:
     # A lone window, or a few among hundreds, would not have alerted either.
     lasting = len(broken) >= min(config.detect.patience, len(windows)) and len(broken) > len(windows) / 100
     if newest.finding != "broken" and not lasting:
+        if wild := _wild_features(parent, rows):
+            found = ", ".join(f"{name} in {share:.1%} of rows" for name, share in wild[:3])
+            return Gate(
+                "quality", "failed", f"the rows are broken: values are far outside their range: {found}", figures
+            )
         return Gate("quality", "passed", f"the {len(rows):,} rows are not broken", figures)
     faults = (newest if newest.finding == "broken" else broken[-1]).faults
     return Gate("quality", "failed", f"the rows are broken: {'; '.join(f.detail for f in faults[:3])}", figures)
+
+
+def _wild_features(parent: Model, rows: Rows) -> list[tuple[str, float]]:
+    """Those with too few wild values for a window's sample to show, yet more than a fit would leave out."""
+    values = sample(rows.valid().values, _MOST_VALUES // parent.features.width)
+    shares = parent.baseline.columns.wild(parent.pca.scaled(values), slice(None)).sum(axis=0) / max(len(values), 1)
+    found = [(parent.features.names[i], float(shares[i])) for i in np.flatnonzero((shares > 0.008) & (shares < 0.1))]
+    return found if len(found) <= max(parent.features.width // 2, 1) else []
 
 
 def better(candidate: Model, parent: Model, held_out: Rows, trigger: Trigger, config: Config) -> Gate:

@@ -77,6 +77,17 @@ def test_a_broken_stretch_is_not_learnt(site):
     assert load(site.store).provenance.ranges[0][0] == 1400
 
 
+@pytest.mark.parametrize(("share", "finding"), [(0.3, "broken"), (0.05, "broken"), (0.012, None)])
+def test_a_sentinel_in_some_rows_is_never_learnt(tmp_path, share, finding):
+    site, rows = Site(tmp_path, window={}, refit={"min_rows": 5000}), drifted(5000)
+    site.fit()
+    rows[np.random.default_rng(0).random(5000) < share, 4] = -9999
+    assert finding in (None, site.judge(rows[:1000]).finding)
+    outcome = site.drift(rows)
+    assert (results(outcome)["quality"], site.state.pin) == ("failed", "v1")
+    assert "f4" in outcome.detail
+
+
 def ramp(count):
     """A rolling deploy: the share of new rows rises from none to all."""
     new = np.random.default_rng(0).random(count) < np.linspace(0, 1, count)
