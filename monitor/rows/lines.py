@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.errors import Unavailable
-from monitor.rows.decode.limits import MAX_MESSAGE_BYTES
+from monitor.model.reading.limits import MAX_MESSAGE_BYTES
 from monitor.rows.merge import BATCH_ROWS
 from monitor.rows.source import NO_END, NO_MESSAGES, Messages
 

@@ -7,7 +7,7 @@ import pytest
 
 from monitor.config.source import SourceConfig
 from monitor.errors import InputError, Unavailable
-from monitor.rows.decode.limits import MAX_MESSAGE_BYTES
+from monitor.model.reading.limits import MAX_MESSAGE_BYTES
 from monitor.rows.lines import BLOCK_BYTES
 from monitor.rows.open import open_replay
 from monitor.rows.source import Messages

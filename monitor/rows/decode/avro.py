@@ -13,9 +13,9 @@ from uuid import UUID
 import fastavro
 from fastavro.schema import SchemaParseException
 
-from monitor.rows.decode.cells import Invalid
+from monitor.model.reading.cells import Invalid
+from monitor.model.reading.names import fold
 from monitor.rows.decode.framing import split_frame
-from monitor.rows.decode.names import fold
 from monitor.rows.decode.registry import Reference, Registered, Registry
 
 log = logging.getLogger(__name__)

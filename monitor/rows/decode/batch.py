@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.model.category import category
 from monitor.model.features import MAX_MAGNITUDE, Features, Matrix, Problem, Rows
+from monitor.model.reading.convert import category_column
 
 
 def assemble(
@@ -50,18 +50,3 @@ def _categories(name: str, cells: Sequence[Any] | None, rows: int, problems: dic
     for row in faults:
         problems.setdefault(row, Problem("malformed", name))
     return texts
-
-
-def category_column(cells: Sequence[Any]) -> tuple[NDArray[np.object_], list[int]]:
-    """The text of each cell, and the indexes of those that have none because they are lists or objects."""
-    kinds = set(map(type, cells)) - {type(None)}
-    if len(kinds) <= 1 and kinds <= {str, int, bool}:  # True and 1 would be one key
-        known = {cell: category(cell) for cell in set(cells)}
-        return np.fromiter(map(known.__getitem__, cells), object, len(cells)), []
-    texts, faults = np.full(len(cells), None, dtype=object), []
-    for row, cell in enumerate(cells):
-        if isinstance(cell, list | dict | np.ndarray):
-            faults.append(row)
-        else:
-            texts[row] = category(cell)
-    return texts, faults

@@ -1,54 +1,17 @@
-"""Reads whole columns, from a table file or gathered from messages, as numbers and vectors."""
+"""Gathers messages into columns, and lays columns out as a model's rows."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from monitor.errors import InputError
-from monitor.model.features import Features, Matrix, Problem, Reason, Rows
+from monitor.model.features import Features, Matrix, Problem, Rows
+from monitor.model.reading.cells import Invalid, number
+from monitor.model.reading.convert import Column, Faults, convert, record_columns, vector_column
+from monitor.model.reading.names import UNNAMED, Spellings, flatten
 from monitor.rows.decode.batch import assemble
-from monitor.rows.decode.cells import PLAIN_NUMBERS, Invalid, number
 from monitor.rows.decode.envelope import LIVE, MARKERS, SNAPSHOT, Envelope
-from monitor.rows.decode.limits import MAX_EMPTY_CELLS
-from monitor.rows.decode.names import UNNAMED, Spellings, flatten
-from monitor.rows.decode.records import Parse, open_message, sized_vector
-
-# (n,) or (n, width) floats, (n,) datetime64, or a list of cells that have yet to be read.
-Column = NDArray[Any] | list[Any]
-Faults = dict[int, Reason]
-
-
-def convert(cells: Column, read: Callable[[Any], float]) -> tuple[NDArray[np.float64], Faults]:
-    """(n,) numbers, NaN where `read` fails."""
-    if read is number:
-        if isinstance(cells, np.ndarray) and cells.ndim == 1 and cells.dtype.kind == "f":
-            return cells.astype(np.float64, copy=False), {}
-        if PLAIN_NUMBERS.issuperset(map(type, cells)):
-            try:
-                return np.fromiter(cells, np.float64, len(cells)), {}
-            except OverflowError:
-                pass
-    values = np.full(len(cells), np.nan)
-    return values, _fill(values, cells, read)
-
-
-def vector_column(cells: Column, width: int) -> tuple[Matrix, Faults]:
-    if isinstance(cells, np.ndarray) and cells.shape[1:] == (width,):
-        return cells, {}
-    values = np.full((len(cells), width), np.nan)
-    return values, _fill(values, cells, lambda cell: sized_vector(cell, width))
-
-
-def _fill(values: NDArray[np.float64], cells: Column, read: Callable[[Any], Any]) -> Faults:
-    faults = {}
-    for row, cell in enumerate(cells):
-        try:
-            values[row] = read(cell)
-        except Invalid as invalid:
-            faults[row] = invalid.reason
-    return faults
+from monitor.rows.decode.records import Parse, open_message
 
 
 def columns_to_rows(columns: Sequence[Column], features: Features) -> Rows:
@@ -79,19 +42,4 @@ def gather(values: Iterable[bytes], parse: Parse, root: str | None) -> tuple[Map
             records.append(spellings.unify({UNNAMED: row} if type(row) is list else flatten(row)))
         except Invalid as invalid:
             faults[index] = invalid.reason
-    _check_density(len(records), len(spellings.names), sum(map(len, records)))
-    columns = {name: [record.get(name) for record in records] for name in spellings.names if name not in MARKERS}
-    # An object that is null in some messages is no column of its own.
-    for parent in {name.rpartition(".")[0] for name in columns if "." in name} & columns.keys():
-        if columns[parent].count(None) == len(records):
-            del columns[parent]
-    return columns, faults
-
-
-def _check_density(rows: int, fields: int, cells: int) -> None:
-    """Rows whose keys are data, such as ids, would make a table far larger than the input."""
-    if rows * fields > max(MAX_EMPTY_CELLS, 100 * cells):
-        raise InputError(
-            f"{rows:,} rows have {fields:,} different fields between them, and under 1% of those are filled in; "
-            "features need the same names in each row"
-        )
+    return record_columns(records, [name for name in spellings.names if name not in MARKERS]), faults

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from monitor.rows.decode.cells import Invalid
-from monitor.rows.decode.limits import MAX_DEPTH
-from monitor.rows.decode.names import KeyPath, Names, fold
+from monitor.model.reading.cells import Invalid
+from monitor.model.reading.limits import MAX_DEPTH
+from monitor.model.reading.names import KeyPath, Names, fold
 
 LIVE = ("c", "u")  # Debezium's create and update
 SNAPSHOT = "r"

@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 
 from monitor.model.features import Features, Problem, Rows, Table
+from monitor.model.reading.names import UNNAMED
 from monitor.rows.decode.batch import assemble
-from monitor.rows.decode.names import UNNAMED
 
 
 class Float32Decoder:

@@ -2,7 +2,7 @@
 
 from uuid import UUID
 
-from monitor.rows.decode.cells import Invalid
+from monitor.model.reading.cells import Invalid
 
 # Neither JSON nor Protobuf can begin with one of these, so a prefix is never mistaken for a payload.
 _PREFIX_BYTES = {b"\x00": 5, b"\x01": 17}

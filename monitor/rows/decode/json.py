@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 
 from monitor.model.features import Features, Rows
-from monitor.rows.decode.cells import Invalid
+from monitor.model.reading.cells import Invalid
+from monitor.model.reading.limits import MAX_MESSAGE_BYTES
+from monitor.model.reading.names import leaves
 from monitor.rows.decode.framing import is_framed, unframed
-from monitor.rows.decode.limits import MAX_MESSAGE_BYTES
-from monitor.rows.decode.names import leaves
 from monitor.rows.decode.records import Draft, RecordDecoder
 from monitor.rows.decode.shaped import NumberReader, Shape, VectorReader
 

@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 
 from monitor.config.source import ProtobufConfig
 from monitor.errors import InputError
-from monitor.rows.decode.cells import Invalid
+from monitor.model.reading.cells import Invalid
 from monitor.rows.decode.framing import is_framed, split_frame
 
 _HOW = "make one with `protoc --include_imports --descriptor_set_out=FILE`"

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.model.features import Features, Problem, Rows
+from monitor.model.reading.cells import PLAIN_NUMBERS, Invalid, number, sized_vector
+from monitor.model.reading.limits import MAX_MESSAGE_BYTES
+from monitor.model.reading.names import Names, columns_of, flatten
 from monitor.rows.decode.batch import assemble
-from monitor.rows.decode.cells import PLAIN_NUMBERS, Invalid, number, vector
 from monitor.rows.decode.envelope import UNCHANGED, Envelope, Opened
-from monitor.rows.decode.limits import MAX_MESSAGE_BYTES
-from monitor.rows.decode.names import Names, columns_of, flatten
 
 # Bytes to dicts, lists and scalars. Raises Invalid for a bad message.
 Parse = Callable[[bytes], Any]
@@ -42,15 +42,6 @@ def open_message(value: bytes, parse: Parse, envelope: Envelope) -> Opened:
     if type(opened.row) not in (dict, list):
         raise Invalid("malformed")
     return opened
-
-
-def sized_vector(cell: object, width: int) -> NDArray[np.float64] | float:
-    values = vector(cell)
-    if values is None:
-        return np.nan
-    if len(values) != width:
-        raise Invalid("wrong_length")
-    return values
 
 
 class RecordDecoder:

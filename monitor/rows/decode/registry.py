@@ -12,7 +12,7 @@ import msgspec
 
 from monitor.config.source import RegistryConfig
 from monitor.errors import InputError, Unavailable
-from monitor.rows.decode.limits import MAX_MESSAGE_BYTES
+from monitor.model.reading.limits import MAX_MESSAGE_BYTES
 
 _TIMEOUT = 5
 _NO_SUCH_SCHEMA = (40401, 40402, 40403)  # subject, version, id; a bare 404 means a wrong URL

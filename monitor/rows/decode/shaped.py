@@ -19,8 +19,8 @@ import simdjson
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
-from monitor.rows.decode.cells import Invalid, number
-from monitor.rows.decode.names import KeyPath
+from monitor.model.reading.cells import Invalid, number
+from monitor.model.reading.names import KeyPath
 from monitor.rows.decode.records import Draft
 
 Cells = Callable[[Any], tuple[Any, ...]]

@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 
 from monitor.errors import InputError
 from monitor.model.features import Features, Rows
-from monitor.rows.decode.columns import Column, columns_to_rows
-from monitor.rows.decode.names import Names, columns_of, quoted
+from monitor.model.reading.convert import Column
+from monitor.model.reading.names import Names, columns_of, quoted
+from monitor.rows.decode.columns import columns_to_rows
 
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
 _NAMES_SHOWN = 8

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from monitor.errors import InputError
 from monitor.model.features import MAX_FEATURES
-from monitor.rows.decode.limits import MAX_FIELDS
-from monitor.rows.decode.names import fold
+from monitor.model.reading.limits import MAX_FIELDS
+from monitor.model.reading.names import fold
 
 _BATCH_CELLS = 1 << 20
 _READ_BUFFER = 1 << 20

@@ -15,8 +15,8 @@ import pyarrow.csv
 
 from monitor.errors import InputError
 from monitor.model.category import NO_TEXT
-from monitor.rows.decode.limits import MAX_MESSAGE_BYTES
-from monitor.rows.decode.names import quoted
+from monitor.model.reading.limits import MAX_MESSAGE_BYTES
+from monitor.model.reading.names import quoted
 from monitor.rows.tables.layout import Layout, find_layout
 
 _CHUNK = 4 * 1024 * 1024

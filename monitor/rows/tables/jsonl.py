@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from monitor.errors import InputError
 from monitor.model.features import Features, Rows
-from monitor.rows.decode.cells import Invalid
+from monitor.model.reading.cells import Invalid
+from monitor.model.reading.limits import MAX_MESSAGE_BYTES
+from monitor.model.reading.names import Names, columns_of, flatten
 from monitor.rows.decode.columns import gather
 from monitor.rows.decode.envelope import Envelope
 from monitor.rows.decode.json import JsonDecoder, parse_json
-from monitor.rows.decode.limits import MAX_MESSAGE_BYTES
-from monitor.rows.decode.names import Names, columns_of, flatten
 from monitor.rows.decode.records import open_message
 from monitor.rows.tables.arrow import find_columns
 from monitor.rows.tables.times import to_seconds

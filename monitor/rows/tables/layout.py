@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 
 from monitor.errors import InputError
-from monitor.rows.decode.cells import NO_NUMBER
-from monitor.rows.decode.limits import MAX_FIELDS, MAX_MESSAGE_BYTES
-from monitor.rows.decode.names import quoted
+from monitor.model.reading.cells import NO_NUMBER
+from monitor.model.reading.limits import MAX_FIELDS, MAX_MESSAGE_BYTES
+from monitor.model.reading.names import quoted
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +87,7 @@ def _best_reading(lines: list[str], source: str) -> tuple[str, list[_Row]]:
 
 def _rows(lines: list[str], delimiter: str) -> list[_Row]:
     reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter)
-    rows = (_Row([cell.strip() for cell in cells], reader.line_num) for cells in reader)
+    rows = (_Row(list(map(str.strip, cells)), reader.line_num) for cells in reader)
     return list(islice((row for row in rows if any(row.cells)), _SAMPLE_ROWS))
 
 

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from monitor.config.model import ModelConfig
 from monitor.errors import InputError
 from monitor.model.features import Features, Rows, Table
+from monitor.model.reading.convert import Column
+from monitor.model.reading.names import UNNAMED, Names, columns_of
+from monitor.model.reading.settle import Settler
 from monitor.rows.decode.batch import assemble
-from monitor.rows.decode.columns import Column
-from monitor.rows.decode.names import UNNAMED, Names, columns_of
-from monitor.rows.decode.settle import Settler
 from monitor.rows.tables.arrow import find_columns, leaf_arrays, to_column, to_columns, to_rows
 from monitor.rows.tables.binary import read_npy, read_parquet
 from monitor.rows.tables.delimited import read_delimited

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.errors import InputError
-from monitor.rows.decode.cells import epoch_seconds, seconds
-from monitor.rows.decode.columns import Column, convert
-from monitor.rows.decode.names import quoted
+from monitor.model.reading.cells import epoch_seconds, seconds
+from monitor.model.reading.convert import Column, convert
+from monitor.model.reading.names import quoted
 
 
 def to_seconds(cells: Column, name: str, source: str) -> NDArray[np.float64]:

@@ -8,7 +8,7 @@ from monitor.config.source import SourceConfig
 from monitor.errors import InputError
 from monitor.model.category import MAX_CATEGORY_LENGTH
 from monitor.model.features import MAX_FEATURES, Features, Problem
-from monitor.rows.decode.limits import MAX_DEPTH, MAX_FIELDS, MAX_MESSAGE_BYTES, MAX_NAME_LENGTH
+from monitor.model.reading.limits import MAX_DEPTH, MAX_FIELDS, MAX_MESSAGE_BYTES, MAX_NAME_LENGTH
 from monitor.rows.decode.open import open_decoder, to_table
 from tests.support.decoding import encode, outcomes, run_python
 

@@ -19,7 +19,7 @@ from monitor.jobs.targets.files.shard import Batch, Changed, Shard
 from monitor.jobs.targets.places import real
 from monitor.jobs.targets.project import drawn, usable
 from monitor.model.features import Features, Matrix
-from monitor.rows.decode.names import columns_of
+from monitor.model.reading.names import columns_of
 from monitor.rows.objects import ObjectInfo, Objects, open_objects
 from monitor.rows.tables.arrow import find_columns, leaf_arrays, to_rows
 

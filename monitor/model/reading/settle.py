@@ -19,10 +19,9 @@ from numpy.typing import NDArray
 from monitor.config.model import ModelConfig
 from monitor.errors import InputError
 from monitor.model.features import MAX_FEATURES, Table
-from monitor.rows.decode.batch import category_column
-from monitor.rows.decode.cells import PLAIN_NUMBERS, Invalid, number, seconds, vector
-from monitor.rows.decode.columns import Column, convert, vector_column
-from monitor.rows.decode.names import Names, Spellings, quoted
+from monitor.model.reading.cells import PLAIN_NUMBERS, Invalid, number, seconds, vector
+from monitor.model.reading.convert import Column, category_column, convert, vector_column
+from monitor.model.reading.names import Names, Spellings, quoted
 
 log = logging.getLogger(__name__)
 

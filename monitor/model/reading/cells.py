@@ -87,3 +87,12 @@ def epoch_seconds(values: Any) -> Any:
     """The unit shows in the size: 1e11 is the year 5138 in seconds, and 1973 in milliseconds."""
     size = abs(values)
     return values / 1000.0 ** ((size >= 1e11) * 1 + (size >= 1e14) + (size >= 1e17))
+
+
+def sized_vector(cell: object, width: int) -> NDArray[np.float64] | float:
+    values = vector(cell)
+    if values is None:
+        return np.nan
+    if len(values) != width:
+        raise Invalid("wrong_length")
+    return values

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from monitor.errors import InputError
 from monitor.model.features import Features
-from monitor.rows.decode.cells import Invalid
-from monitor.rows.decode.limits import MAX_DEPTH, MAX_FIELDS, MAX_NAME_LENGTH
+from monitor.model.reading.cells import Invalid
+from monitor.model.reading.limits import MAX_DEPTH, MAX_FIELDS, MAX_NAME_LENGTH
 
 KeyPath = tuple[str, ...]
 T = TypeVar("T")
