@@ -21,7 +21,12 @@ def blame(window: Window, lens: Lens, columns: Columns, names: Sequence[str], ch
     spread = np.where(varied | (window.deviation > 0), window.deviation / unit, 1)
     # Correlated features can be equally surprising given each other. Of those, the one that moved is to blame.
     moved = shift**2 + (spread - 1) ** 2
-    surprise = (lambda rows: (rows - columns.mean) / unit) if lens.pca.kernel else lens.surprise
+
+    def surprise(rows: Array) -> Array:
+        # After a refit that took in stored rows, the live rows' mean is not the model's.
+        centred = rows - columns.mean.astype(rows.dtype)
+        return centred / unit if lens.pca.kernel else lens.surprise(centred)
+
     weight = _excess(window, surprise, changed) * (1 + moved / (1 + moved))
     weight /= weight.sum() or 1
     worst = np.argsort(-weight, kind="stable")[:MOST_BLAMED]

@@ -53,7 +53,7 @@ def blame_table(verdict: Verdict) -> Html:
         tag("p", tag("span", f"{fault.kind}: ", class_="toned broken"), fault.detail) for fault in verdict.faults[:10]
     )
     cells = [
-        (b.feature, f"{b.contribution:.0%}", f"{b.shift:+.2f} SD", f"{b.spread:.2f}×", f"{b.missing:.0%}")
+        (b.feature, f"{b.contribution:.0%}", f"{b.shift:+z.2f}\u00a0SD", f"{b.spread:.2f}×", f"{b.missing:.0%}")
         for b in verdict.blame[:7]
     ]
     return join(

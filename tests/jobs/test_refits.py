@@ -315,3 +315,13 @@ def test_embeddings_keep_their_recall_for_old_queries_and_gain_it_for_new(tmp_pa
     ]
     assert found[0] >= 0.87
     assert found[1] >= 0.82
+
+
+def test_blame_after_a_refit_is_measured_from_the_live_rows_not_the_stored_ones(tmp_path):
+    site = Site(tmp_path, corpus=True)
+    site.add_vectors("b", healthy(1000, seed=8))
+    site.fit(components=4)
+    assert site.drift(healthy(1000) + 3 * np.eye(10)[2]).outcome == "promoted"
+    verdict = site.judge(healthy(200, seed=3) + 3 * np.eye(10)[2] + 0.6 * np.eye(10)[7])
+    assert verdict.blame[0].feature == "f7"
+    assert verdict.blame[0].contribution > 0.5
