@@ -168,6 +168,24 @@ def test_a_partition_added_later_is_read_from_its_beginning(topic, kafka):
     assert follower.assignments[-1] == {0: "kept", 1: ""}
 
 
+@pytest.mark.parametrize("topic", ["kafka-python"], indirect=True)
+def test_a_leader_takes_up_a_rebalance_that_ended_between_two_of_its_polls(topic, kafka):
+    stream = topic(2)
+    leader, other = stream.follow().assigned(), stream.follow()
+
+    def shared():
+        return sorted(partition for one in (leader, other) for partition in (one.assignments or [{}])[-1])
+
+    leader.until(lambda: other.poll() and other.assignments and shared() == [0, 1])
+    kafka.admin.create_partitions([NewPartitions(stream.name, 3)])[stream.name].result(60)
+    eventually(lambda: len(kafka.ends(stream.name)) == 3, ignoring=(KafkaException,))
+    leader.source.lag()
+    leader.poll(1)
+    seen, other.assignments = len(leader.assignments), []
+    other.assigned()
+    leader.until(lambda: other.poll() and len(leader.assignments) > seen and shared() == [0, 1, 2])
+
+
 @pytest.mark.parametrize("count", [3, 30])
 def test_a_topic_made_again_is_read_from_its_beginning(topic, kafka, count):
     stream = topic()

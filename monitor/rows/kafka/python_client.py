@@ -88,6 +88,10 @@ class PythonClient:
         with self._explaining():
             if self._before_rebalance:
                 group = self._consumer._coordinator
+                if group.rejoining:
+                    # A leader's reason to rejoin, such as a new partition, is gone once it has shared the partitions
+                    # out. If a poll's time ran out just then, the library would never finish joining.
+                    group.request_rejoin()
                 if group.need_rejoin():
                     self._before_rebalance()
                 if not (group.poll(timeout_ms=timeout * 1000) and self._settled):
