@@ -1,6 +1,7 @@
 """The faults. Each takes a settled site, does its harm, ends it, and has all six promises checked."""
 
 import contextlib
+import math
 import os
 import signal
 import socket
@@ -46,7 +47,12 @@ def in_a_job(site, step=None):
 
 
 def forced_refit(site):
-    site.request("refit")
+    """On enough rows from after the last drift that it is not refused."""
+    since = math.ceil(site.drifted_at + 1)
+    eventually(lambda: time.time() > since)
+    enough = len(site.feeder.delivered) + site.project.config["refit"]["min_rows"] + 100
+    eventually(lambda: len(site.feeder.delivered) > enough)
+    site.request("refit", "--since", since)
 
 
 def catch_up(site):
@@ -97,6 +103,11 @@ def roll_back_at(site, step=None):
     site.until(lambda _: site.history.pending())
     assert site.history.outcomes[job].outcome == "rolled_back", f"promise 4: {site.history.outcomes[job]}"
     site.shown("that v1 has drifted", lambda s: s.get('model_info{version="v1"}') and s['state{state="drifted"}'])
+    for watcher in site.fleet.watchers:
+        watcher.until(lambda now: now["refit"])
+    state = site.history.read()
+    refits = [job for job in (state.job, state.waiting) if job and job.order.kind == "refit"]
+    assert not refits, f"promise 3: the same drift is refitted again after a rollback: {refits}"
     site.check()
     site.history.owed += 1
     site.project.run("resume")

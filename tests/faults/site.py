@@ -17,7 +17,7 @@ from tests.support.targets import ParquetPlace, PgvectorPlace
 from tests.support.traffic import kafka_source
 
 GRACE_SECONDS = 15
-REFIT = {"min_rows": 600, "max_rows": 800, "cooldown": 0, "max_per_day": 10**6, "recall_tolerance": 1}
+REFIT = {"min_rows": 600, "cooldown": 0, "max_per_day": 10**6, "recall_tolerance": 1}
 QUICK_REFIT = {"lease": 2, "sync_every": 2, "grace": GRACE_SECONDS}
 QUICK_GROUP = {"session_timeout_ms": 3000, "heartbeat_interval_ms": 500}
 
@@ -47,7 +47,7 @@ class Site:
         )
         self.clock = folder / "clock" if own_clock else None
         self.faults, self.recoveries, self.steps = Counter(), [], []
-        self._began = time.monotonic()
+        self._began, self.drifted_at = time.monotonic(), time.time()
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:
@@ -76,6 +76,7 @@ class Site:
     def drift(self):
         self.history.owed += 1
         self.world.drift()
+        self.drifted_at = time.time()
 
     def request(self, *command):
         """Returns the job that the command line acknowledged."""
@@ -115,7 +116,7 @@ class Site:
         trouble = [f"promise 6: the metrics do not show {fault}"]
         self.until(lambda scraped: [] if all(s and test(s) for s in scraped.values()) else trouble, 45, readable)
 
-    def settle(self, fault=None):
+    def settle(self, fault=None, seconds=RECOVERY_SECONDS):
         """A fault has just ended. Check all six promises."""
         ended, before = time.monotonic(), self.health.scrape()
         sent, taken = len(self.feeder.delivered), self.rows.uncounted()
@@ -127,7 +128,7 @@ class Site:
             yield from self.history.pending()
             yield from self.health.pending(state, before, scraped)
 
-        self.until(pending)
+        self.until(pending, seconds)
         if fault:
             self.faults[fault] += 1
             self.recoveries.append(time.monotonic() - ended)

@@ -26,7 +26,7 @@ def test_memory_threads_and_descriptors_stay_flat(open_site):
     end = time.monotonic() + SECONDS
     while time.monotonic() < end:
         site.drift()
-        site.settle("drift")
+        site.settle("drift", seconds=300)  # there is no fault here to recover from in time
         for service in site.fleet.services:
             samples[service].append(usage(service))
 
