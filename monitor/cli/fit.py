@@ -64,7 +64,7 @@ def fit(
 
 def import_(
     config: Config,
-    arrays: Annotated[Path, typer.Argument(help="A .npz or .json file with `mean`, `components` and maybe `scale`.")],
+    arrays: Annotated[Path, typer.Argument(help="A .npz or .json: `mean`, `components`, maybe `scale`, `features`.")],
     reference: Annotated[str, typer.Argument(help="Healthy rows in time order, to measure the baseline on.")],
     exclude: Names = None,
     promote: Promote = False,
@@ -72,18 +72,19 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Bring a PCA that was fitted elsewhere. Its projections stay the same, so an existing index stays valid."""
-    from monitor.model.imported import from_arrays
+    from monitor.model.imported import from_arrays, reading_recipe
     from monitor.rows.arrays import read_arrays
     from monitor.rows.tables.read import read_tables
 
-    recipe = _recipe(config, exclude)
-    given = read_arrays(arrays, required=("mean", "components"), optional=("scale",))
+    given, features = read_arrays(arrays, required=("mean", "components"), optional=("scale",))
+    recipe = reading_recipe(_recipe(config, exclude), features)
     with reading(reference) as progress:
         model = from_arrays(
             given["mean"],
             given["components"],
             lambda: read_tables(reference, progress, recipe, config.source.root),
             scale=given.get("scale"),
+            features=features,
             recipe=recipe,
             source=f"{arrays.name}, calibrated on {_shown(reference)}",
         )

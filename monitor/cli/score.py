@@ -21,6 +21,7 @@ class _Line(msgspec.Struct, omit_defaults=True, gc=False):
     projection: list[float] | None
     invalid: str | None = None
     feature: str | None = None
+    missing: list[str] | None = None
 
 
 def score(
@@ -34,24 +35,31 @@ def score(
     from monitor.rows.tables.read import read_rows
 
     model = chosen_model(config, version)
-    header, invalid = b"" if as_json else b"error,t2,invalid\n", 0
+    header, invalid, holed = b"" if as_json else b"error,t2,invalid,missing\n", 0, 0
     with reading(file) as progress:
         for rows, _ in read_rows(file, model.features, progress, root=config.source.root):
-            sys.stdout.buffer.write(header + (_json if as_json else _csv)(scoring.score(model, rows), rows))
-            header, invalid = b"", invalid + len(rows.problems)
+            missing = scoring.missing(model.features, rows)
+            sys.stdout.buffer.write(header + (_json if as_json else _csv)(scoring.score(model, rows), rows, missing))
+            header, invalid, holed = b"", invalid + len(rows.problems), holed + len(missing)
     if invalid:
         tell(f"{invalid:,} rows could not be scored; their lines give the reason")
+    if holed:
+        tell(f"{holed:,} rows lack a feature, so their errors may be too low; see `missing` in their lines")
 
 
-def _json(scores: "Scores", rows: "Rows") -> bytes:
+def _json(scores: "Scores", rows: "Rows", missing: dict[int, list[str]]) -> bytes:
     lines = list(map(_Line, scores.error.tolist(), scores.t2.tolist(), scores.projection.tolist()))
     for i, problem in rows.problems.items():
         lines[i].projection, lines[i].invalid, lines[i].feature = None, *problem
+    for i, names in missing.items():
+        lines[i].missing = names
     return msgspec.json.Encoder().encode_lines(lines)
 
 
-def _csv(scores: "Scores", rows: "Rows") -> bytes:
-    lines = list(map("%.9g,%.9g,\n".__mod__, zip(scores.error.tolist(), scores.t2.tolist(), strict=True)))
+def _csv(scores: "Scores", rows: "Rows", missing: dict[int, list[str]]) -> bytes:
+    lines = list(map("%.9g,%.9g,,0\n".__mod__, zip(scores.error.tolist(), scores.t2.tolist(), strict=True)))
     for i, problem in rows.problems.items():
-        lines[i] = f",,{problem.reason}\n"
+        lines[i] = f",,{problem.reason},\n"
+    for i, names in missing.items():
+        lines[i] = lines[i].removesuffix("0\n") + f"{len(names)}\n"
     return "".join(lines).encode()

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from monitor.model.category import category
 from monitor.model.features import MAX_MAGNITUDE, Features, Matrix, Problem, Reason, Rows, Table
+from monitor.model.reading.cells import number
+from monitor.model.reading.convert import convert
 from monitor.pca.arrays import blocks
 
 
@@ -25,13 +27,8 @@ def as_numbers(column: NDArray[Any]) -> tuple[Matrix, list[int]]:
     """The numbers, with NaN for each cell that is missing or no number, and the indices of the latter."""
     if column.dtype.kind == "f":
         return column, []
-    numbers, bad = np.full(len(column), np.nan), []
-    for index, text in enumerate(as_texts(column)):
-        try:
-            numbers[index] = float(text or "nan")
-        except ValueError:
-            bad.append(index)
-    return numbers, bad
+    numbers, faults = convert(column.tolist(), number)
+    return numbers, list(faults)
 
 
 def to_matrix(table: Table, features: Features) -> tuple[Matrix, dict[int, Problem]]:

@@ -57,7 +57,7 @@ def fit(
         exclude=exclude,
         categories=categories,
     )
-    table = as_table(rows)
+    table = as_table(rows, recipe)
     return fit_tables(lambda: [table], recipe, source="Python", target=target)
 
 

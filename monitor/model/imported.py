@@ -12,13 +12,17 @@ from monitor.config.model import ModelConfig
 from monitor.errors import InputError
 from monitor.model import assemble
 from monitor.model.features import Matrix, Table
-from monitor.model.inputs import VECTOR, Data, as_array, as_table
+from monitor.model.inputs import Data, as_array, as_table
 from monitor.model.model import Model, Provenance
+from monitor.model.reading.names import UNNAMED
 from monitor.model.survey import MEMORY_CELLS, Survey, Tables
+from monitor.pca.agreement import agreement
+from monitor.pca.diagnostics import listed
 from monitor.pca.given import Given
 
 _SCALERS = ("StandardScaler", "RobustScaler", "MinMaxScaler", "MaxAbsScaler")
 _PCAS = ("PCA", "IncrementalPCA")
+_WRONG, _DOUBTFUL = 0.5, 0.9  # of the way from random axes to the reference's own
 
 
 def from_arrays(
@@ -27,27 +31,40 @@ def from_arrays(
     reference: Tables | Data,
     *,
     scale: ArrayLike | None = None,
+    features: Sequence[str] = (),
     recipe: ModelConfig | None = None,
     source: str = "arrays",
 ) -> Model:
     """A model that projects a row to `((row - mean) / scale) @ components.T`, calibrated on healthy reference rows.
 
+    `features` names the model's columns in its order; without it the reference's order is assumed.
     Of `recipe`, the keys that choose columns apply now, and `solver`, `robust` and `seed` apply to refits.
     """
     centre = as_array(mean).astype(float).ravel()
     divisor = np.ones(len(centre)) if scale is None else as_array(scale, len(centre), "scales").astype(float).ravel()
     axes = np.atleast_2d(as_array(components, len(centre), "loadings, a row for each component")).astype(float)
     given = Given.checked(centre, divisor, axes)
+    names = tuple(map(str, features))
     recipe = replace(
-        recipe or ModelConfig(),
+        reading_recipe(recipe or ModelConfig(), names),
         components=len(axes),
         scale="none" if (divisor == 1).all() else "standard",
         whiten=given.whitened,
         kernel="linear",
         gamma=None,
     )
-    tables = reference if callable(reference) else lambda: [as_table(reference)]
-    return _calibrated(given, Survey(tables, recipe, MEMORY_CELLS), recipe, source)
+    tables = reference if callable(reference) else lambda: [as_table(reference, recipe)]
+    named = replace(recipe, columns=names or recipe.columns)
+    survey = Survey(lambda: (_laid_out(table, names) for table in tables()), named, MEMORY_CELLS)
+    return _calibrated(given, survey, named, source)
+
+
+def reading_recipe(recipe: ModelConfig, features: Sequence[str]) -> ModelConfig:
+    """The recipe to read the reference by: the model's columns are numbers, whatever they look like."""
+    try:
+        return replace(recipe, include=tuple(dict.fromkeys([*recipe.include, *features])))
+    except ValueError:
+        raise InputError(f"`exclude` names one of the model's features: {listed(features)}") from None
 
 
 def _calibrated(given: Given, survey: Survey, recipe: ModelConfig, source: str) -> Model:
@@ -69,7 +86,7 @@ def _calibrated(given: Given, survey: Survey, recipe: ModelConfig, source: str) 
         choice="as many as the imported model",
         left_out=survey.roles.left_out,
     )
-    warnings = [*survey.roles.warnings, *assemble.skipped(survey.invalid)]
+    warnings = [*survey.roles.warnings, *assemble.skipped(survey.invalid), *_check_axes(given, survey, recipe)]
     if (((training.total.mean - pca.mean) / pca.scale) ** 2).sum() > pca.total_variance / 4:
         warnings.append(
             "The reference rows lie far from the model's mean, and the baseline takes that as normal. "
@@ -78,6 +95,22 @@ def _calibrated(given: Given, survey: Survey, recipe: ModelConfig, source: str) 
     baseline = assemble.measure(pca, features, rows, lambda fold: given.complete(training.sums(fold), pca.constant))
     scores = assemble.sample_scores(pca, training)
     return Model(features, pca, given.gain, baseline, recipe, provenance, tuple(warnings), scores)
+
+
+def _check_axes(given: Given, survey: Survey, recipe: ModelConfig) -> list[str]:
+    """Axes that meet the wrong columns explain little more than random ones. Stated names are taken on trust."""
+    shares = agreement(given.axes, given.scale, survey.rows.valid().values)
+    if shares is None or shares.progress >= _DOUBTFUL:
+        return []
+    names = survey.roles.features.names
+    problem = (
+        f"The model's axes explain {shares.given:.0%} of the reference rows' variance, where as many of their own "
+        f"explain {shares.own:.0%}. The columns were taken in this order: {listed(names)}. "
+        "Check that order, the units and `scale`"
+    )
+    if shares.progress < _WRONG and not recipe.columns:
+        raise InputError(f"{problem}, and name the model's columns, in its order, in a `features` list")
+    return [f"{problem}."]
 
 
 def from_sklearn(estimator: Any, reference: Data, *, categories: Sequence[str] = ()) -> Model:
@@ -97,9 +130,12 @@ def from_sklearn(estimator: Any, reference: Data, *, categories: Sequence[str] =
         centre, divisor = _affine(scaler)
         mean, scale = mean * divisor + centre, scale * divisor
     components = pca.components_ / np.sqrt(pca.explained_variance_)[:, None] if pca.whiten else pca.components_
-    table, names = _laid_out(as_table(reference), getattr([*scalers, pca][0], "feature_names_in_", []), len(mean))
-    recipe = ModelConfig(columns=names, categories=tuple(categories))
-    return from_arrays(mean, components, table, scale=scale, recipe=recipe, source="scikit-learn")
+    names = tuple(map(str, getattr([*scalers, pca][0], "feature_names_in_", ())))
+    recipe = ModelConfig(categories=tuple(categories))
+    if not names:
+        numeric = tuple(name for name, column in as_table(reference, recipe).items() if column.dtype.kind == "f")
+        recipe = replace(recipe, include=numeric if len(numeric) == len(mean) else ())
+    return from_arrays(mean, components, reference, scale=scale, features=names, recipe=recipe, source="scikit-learn")
 
 
 def _affine(scaler: Any) -> tuple[Matrix | float, Matrix | float]:
@@ -114,12 +150,8 @@ def _affine(scaler: Any) -> tuple[Matrix | float, Matrix | float]:
     return 0, scaler.scale_
 
 
-def _laid_out(table: Table, known: Sequence[str], width: int) -> tuple[Table, tuple[str, ...]]:
-    """The table, and the names of the estimator's columns in it, where they can be told."""
-    if not len(known):
-        numeric = tuple(name for name, column in table.items() if column.dtype.kind == "f")
-        return table, numeric if len(numeric) == width else ()
-    names = tuple(map(str, known))
-    if list(table) == [VECTOR]:
-        return dict(zip(names, as_array(table[VECTOR], width).astype(float).T, strict=True)), names
-    return table, names
+def _laid_out(table: Table, names: tuple[str, ...]) -> Table:
+    """Rows that come without names take the model's."""
+    if len(names) < 2 or list(table) != [UNNAMED] or table[UNNAMED].ndim != 2:
+        return table
+    return dict(zip(names, as_array(table[UNNAMED], len(names)).astype(float).T, strict=True))

@@ -1,20 +1,23 @@
 """The arrays, lists and data frames that Python callers pass, as tables and matrices."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from decimal import Decimal
-from functools import cache
 from numbers import Real
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from monitor.config.model import ModelConfig
 from monitor.errors import InputError
-from monitor.model.category import category
 from monitor.model.columns import to_matrix
 from monitor.model.features import Features, Matrix, Table
-
-VECTOR = "x"  # the name of the one vector column that a plain array is taken for
+from monitor.model.reading.cells import Invalid, number
+from monitor.model.reading.convert import Column, convert, record_columns, vector_column
+from monitor.model.reading.limits import MAX_FIELDS
+from monitor.model.reading.names import UNNAMED, Names, flatten
+from monitor.model.reading.settle import Settler
 
 
 class Frame(Protocol):
@@ -48,14 +51,15 @@ def as_array(data: Any, width: int | None = None, unit: str = "features") -> Mat
     return array
 
 
-def as_table(data: Data) -> Table:
+def as_table(data: Data, recipe: ModelConfig | None = None) -> Table:
+    """By the rules that a file is read by."""
     columns = _named(data)
     if columns is not None:
-        return _convert(columns)
+        return Settler("the rows", recipe, live=False).table(_convert(_flat(columns)), typed=True)
     array = as_array(data)
     if array.ndim != 2:
         raise InputError(f"expected a 2-D array with a row for each sample, but the shape is {array.shape}")
-    return {VECTOR: array}
+    return {UNNAMED: array}
 
 
 def as_matrix(data: Data, features: Features) -> Matrix:
@@ -63,16 +67,25 @@ def as_matrix(data: Data, features: Features) -> Matrix:
     columns = None if isinstance(data, np.ndarray) and not data.dtype.names else _named(data)
     if columns is None:
         return as_array(data, features.width)
-    needed = [*features.numbers, *dict(features.vectors)]
-    if absent := [name for name in needed if name not in columns]:
-        if needed == [VECTOR] and hasattr(data, "columns"):
+    widths = {**dict.fromkeys(features.numbers, 0), **dict(features.vectors)}
+    if not widths.keys() <= columns.keys():
+        columns = _flat(columns)
+    keys = Names(widths).spelled_in(columns)
+    if absent := [key for key in keys if key not in columns]:
+        if list(widths) == [UNNAMED] and hasattr(data, "columns"):
             return as_array(data, features.width)
         raise InputError(f"the rows lack {len(absent)} of the model's columns, the first being {absent[0]!r}")
-    single = np.ndim(columns[needed[0]]) == 0 if features.numbers else _is_one_vector(columns[needed[0]])
-    values, problems = to_matrix(_convert({n: [columns[n]] if single else columns[n] for n in needed}), features)
-    for row, (reason, feature) in problems.items():
-        raise InputError(f"row {row} cannot be read: {reason.replace('_', ' ')} in {feature!r}")
+    single = np.ndim(columns[keys[0]]) == 0 if features.numbers else _is_one_vector(columns[keys[0]])
+    found = _convert({name: [columns[key]] if single else columns[key] for name, key in zip(widths, keys, strict=True)})
+    values, _ = to_matrix({name: _numbers(name, found[name], width) for name, width in widths.items()}, features)
     return values[0] if single else values
+
+
+def _numbers(name: str, cells: Column, width: int) -> Matrix:
+    values, faults = vector_column(cells, width) if width else convert(cells, number)
+    for row, reason in faults.items():
+        raise InputError(f"row {row} cannot be read: {reason.replace('_', ' ')} in {name!r}")
+    return values
 
 
 def _is_one_vector(column: Any) -> bool:
@@ -96,15 +109,35 @@ def _named(data: Any) -> dict[str, Any] | None:
     return {str(name): data[name] for name in names} or None
 
 
-def _convert(columns: Mapping[str, Any]) -> Table:
+def _flat(columns: Mapping[str, Any]) -> dict[str, Any]:
+    """With the fields of nested mappings and Arrow structs under dotted names."""
+    flat: dict[str, Any] = {}
+    try:
+        for name, column in flatten(dict(columns)).items():
+            cells = _cells(column)
+            if cells.dtype == object and cells.ndim == 1 and dict in set(map(type, cells)):
+                records = [flatten({name: cell}) for cell in _present(cells.tolist())]
+                flat.update(record_columns(records, dict.fromkeys(key for record in records for key in record)))
+            else:
+                flat[name] = column if cells.dtype == object else cells[()]
+    except Invalid:
+        raise InputError(f"the rows hold more than the limit of {MAX_FIELDS:,} different fields") from None
+    return flat
+
+
+def _cells(column: Any) -> NDArray[Any]:
+    return np.fromiter(column, dtype=object) if isinstance(column, list | tuple) else np.asarray(column)
+
+
+def _convert(columns: Mapping[str, Any]) -> dict[str, Column]:
     table = {name: _column(name, column) for name, column in columns.items()}
     if len(set(map(len, table.values()))) > 1:
         raise InputError("the columns differ in length")
     return table
 
 
-def _column(name: str, column: Any) -> NDArray[Any]:
-    array = np.fromiter(column, dtype=object) if isinstance(column, list | tuple) else np.asarray(column)
+def _column(name: str, column: Any) -> Column:
+    array = _cells(column)
     if array.ndim not in (1, 2):
         raise InputError(f"column {name!r} must hold a number, a text or a vector for each row")
     if array.ndim == 2:
@@ -114,22 +147,24 @@ def _column(name: str, column: Any) -> NDArray[Any]:
     if array.dtype.kind == "m":
         seconds: Matrix = array / np.timedelta64(1, "s")
         return seconds
-    return array if array.dtype.kind == "M" else _objects(name, array.tolist())
+    return array if array.dtype.kind == "M" else _objects(_present(array.tolist()))
 
 
-def _objects(name: str, cells: list[Any]) -> NDArray[Any]:
-    cells = [None if _is_missing(cell) else cell for cell in cells]
+def _objects(cells: list[Any]) -> Column:
     kinds = set(map(type, cells)) - {type(None)}
     if bool not in kinds and all(issubclass(kind, Real | Decimal) for kind in kinds):
         return np.array(cells, dtype=float)
     if all(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
-        gap = np.full(len(next(cell for cell in cells if cell is not None)), np.nan, dtype=np.float32)
-        try:
-            return as_array([gap if cell is None else cell for cell in cells])
-        except InputError as error:
-            raise InputError(f"the vectors of column {name!r} must have one length, and hold only numbers") from error
-    spell = cache(category)
-    return np.array([spell(cell) if isinstance(cell, str | bool) else category(cell) for cell in cells], dtype=object)
+        first = next(cell for cell in cells if cell is not None)
+        gap = np.full(len(first), np.nan, dtype=np.float32)
+        with suppress(InputError):
+            if not isinstance(next(iter(first), 0), str | bool | np.bool_):
+                return as_array([gap if cell is None else cell for cell in cells])
+    return [cell.tolist() if isinstance(cell, np.ndarray | np.generic) else cell for cell in cells]
+
+
+def _present(cells: list[Any]) -> list[Any]:
+    return [None if _is_missing(cell) else cell for cell in cells]
 
 
 def _is_missing(cell: Any) -> bool:

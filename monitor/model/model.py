@@ -10,6 +10,8 @@ import numpy as np
 
 from monitor.config.model import ModelConfig
 from monitor.drift.baseline import Baseline
+from monitor.drift.forms import NO_BAND
+from monitor.drift.lens import Lens
 from monitor.errors import InputError
 from monitor.model.features import Features, Matrix
 from monitor.model.inputs import Data, as_array, as_matrix
@@ -39,7 +41,8 @@ class Provenance(msgspec.Struct, frozen=True, kw_only=True):
 class Model:
     """Rows are a 2-D array or list in the order of `features.names`, or named columns such as a DataFrame.
 
-    NaN is a missing value, and counts as the training mean. A single 1-D row gives a single result.
+    NaN is a missing value: the training mean to a projection, and to the error what the rest of its row predicts.
+    A single 1-D row gives a single result.
     """
 
     features: Features
@@ -78,6 +81,11 @@ class Model:
     def _projection(self) -> Projection:
         return Projection(self.pca, self.gain)
 
+    @cached_property
+    def lens(self) -> Lens:
+        """Measures rows, and fills their gaps, as a watch does."""
+        return Lens(self.pca, not self.features.numbers, NO_BAND)
+
     def transform(self, rows: Data) -> Matrix:
         """(n, k) projections: float32 for float32 rows, and otherwise float64."""
         values = as_matrix(rows, self.features)
@@ -100,7 +108,12 @@ class Model:
         with np.errstate(invalid="ignore", over="ignore"):
             for block in blocks(*matrix.shape):
                 errors[block] = self.pca.errors(matrix[block])
-        return _finite(errors).reshape(values.shape[:-1])
+        _finite(errors)
+        if np.isnan(matrix.min(initial=0)):
+            holed = np.flatnonzero(np.isnan(matrix).any(axis=1))
+            for block in blocks(len(holed), matrix.shape[1]):
+                errors[holed[block]] = self.lens.measure(matrix[holed[block]])[0]
+        return errors.reshape(values.shape[:-1])
 
 
 def _finite(results: Matrix) -> Matrix:

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.drift.forms import NO_BAND
-from monitor.drift.lens import Lens
-from monitor.model.features import Matrix, Rows
+from monitor.model.features import Features, Matrix, Rows
 from monitor.model.model import Model
 from monitor.pca.arrays import blocks
 
@@ -22,12 +20,24 @@ class Scores:
 
 def score(model: Model, rows: Rows) -> Scores:
     """`t2` is the textbook one. The signals fill gaps as a watch does, and `projection` as `Model.transform` does."""
-    lens = Lens(model.pca, not model.features.numbers, NO_BAND)
     signals, projection = np.full((2, len(rows)), np.nan), np.full((len(rows), model.k), np.nan, rows.values.dtype)
     for block in blocks(*rows.values.shape):
         part = rows[block]
         valid = part.valid_mask() if part.problems else slice(None)
         if len(values := part.values[valid]):
-            signals[:, block][:, valid] = lens.measure(values)[:2]
+            signals[:, block][:, valid] = model.lens.measure(values)[:2]
             projection[block][valid] = model.transform(values)
     return Scores(signals[0], signals[1], projection)
+
+
+def missing(features: Features, rows: Rows) -> dict[int, list[str]]:
+    """The columns that each valid row with a gap lacks. A vector is named once, however many values it lacks."""
+    if not np.isnan(rows.values.min(initial=0)):
+        return {}
+    widths = {**dict.fromkeys(features.numbers, 1), **dict(features.vectors)}
+    names, starts = list(widths), np.cumsum([0, *widths.values()])[:-1]
+    gaps = np.logical_or.reduceat(np.isnan(rows.values), starts, axis=1) & rows.valid_mask()[:, None]
+    found: dict[int, list[str]] = {}
+    for row, column in np.argwhere(gaps).tolist():
+        found.setdefault(row, []).append(names[column])
+    return found

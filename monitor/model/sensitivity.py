@@ -14,7 +14,9 @@ _SHIFT = 3
 
 class Sensitivity(NamedTuple):
     rise: float  # 0.25 means that the error must go up by 25% to exceed its limit
-    blind: tuple[str, ...]  # features that can shift by three standard deviations and leave the error inside its limit
+    blind: tuple[
+        str, ...
+    ]  # named ones that can shift by three standard deviations and leave the error inside its limit
 
 
 def sensitivity(model: Model, window: WindowConfig, detect: DetectConfig) -> Sensitivity:
@@ -27,5 +29,5 @@ def sensitivity(model: Model, window: WindowConfig, detect: DetectConfig) -> Sen
         added = pca.errors(pca.mean + np.diag(shifts * pca.scale)) - pca.errors(pca.mean[None])
     else:
         added = shifts**2 * (1 - (pca.components**2).sum(axis=0))
-    blind = np.flatnonzero((added <= room) & (shifts > 0))
+    blind = np.flatnonzero(((added <= room) & (shifts > 0))[: len(model.features.numbers)])
     return Sensitivity(room / float(levels.mean[0]), tuple(model.features.names[i] for i in blind))

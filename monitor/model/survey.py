@@ -11,6 +11,7 @@ from monitor.drift.baseline import folds
 from monitor.errors import InputError
 from monitor.model.columns import length, to_rows
 from monitor.model.features import MAX_FEATURES, Matrix, Problem, Rows, Table
+from monitor.model.reading.settle import Settled, Settler
 from monitor.model.roles import settle
 
 Tables = Callable[[], Iterable[Table]]
@@ -25,15 +26,21 @@ class Survey:
 
     def __init__(self, tables: Tables, recipe: ModelConfig, cells: int | None) -> None:
         self._tables = tables
-        starts, pieces, self.count = _stretches(tables(), cells)
+        self._settler: Settler | None = None
+        starts, pieces, self.count = _stretches(map(self._noted, tables()), cells)
         if not self.count:
             raise InputError("there are no training rows")
-        self.roles = settle(pieces, recipe)
+        self.roles = settle(pieces, recipe, self._settler)
         parts = [to_rows(piece, self.roles.features) for piece in pieces]
         self.rows = parts[0] if len(parts) == 1 else Rows.concat(parts)
         self.invalid = Counter[Problem](self.rows.problems.values())
         positions = np.concatenate([start + np.arange(len(part)) for start, part in zip(starts, parts, strict=True)])
         self._edges = [int(positions[fold.start]) for fold in folds(len(self.rows))]
+
+    def _noted(self, table: Table) -> Table:
+        if isinstance(table, Settled):
+            self._settler = table.settler
+        return table
 
     def stream(self) -> Iterator[tuple[int, Matrix]] | None:
         """Every valid row, in blocks that each carry the index of their fold; None if all are in memory."""

@@ -12,12 +12,15 @@ from monitor.errors import InputError
 from monitor.model.features import MAX_FEATURES, Matrix
 
 MAX_BYTES = MAX_FEATURES**2 * 8 + (1 << 20)
+_NAME_LISTS = ("features", "feature_names", "feature_names_in")
 
 
-def read_arrays(path: Path, required: Sequence[str], optional: Sequence[str]) -> dict[str, Matrix]:
-    """A trailing underscore in a name is ignored, since scikit-learn's attributes have one."""
+def read_arrays(path: Path, required: Sequence[str], optional: Sequence[str]) -> tuple[dict[str, Matrix], list[str]]:
+    """The arrays, and any list of features. A name may end in an underscore, as scikit-learn's attributes do."""
     try:
-        arrays = {name.removesuffix("_"): np.asarray(array, dtype=float) for name, array in _read(path).items()}
+        found = {name.removesuffix("_"): array for name, array in _read(path).items()}
+        lists = [found.pop(name) for name in _NAME_LISTS if name in found]
+        arrays = {name: np.asarray(array, dtype=float) for name, array in found.items()}
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
     except (msgspec.DecodeError, TypeError, ValueError, zipfile.BadZipFile) as error:
@@ -26,9 +29,17 @@ def read_arrays(path: Path, required: Sequence[str], optional: Sequence[str]) ->
     if not set(required) <= arrays.keys() <= {*required, *optional}:
         raise InputError(
             f"{path} holds {', '.join(arrays) or 'nothing'}; "
-            f"expected {' and '.join(required)}, and perhaps {', '.join(optional)}"
+            f"expected {' and '.join(required)}, and perhaps {', '.join(optional)} and features"
         )
-    return arrays
+    return arrays, _names(lists, path)
+
+
+def _names(lists: list[Any], path: Path) -> list[str]:
+    names, *others = [each.tolist() if isinstance(each, np.ndarray) else each for each in lists] or [[]]
+    texts = isinstance(names, list) and all(isinstance(name, str) for name in names)
+    if not texts or len(set(names)) < len(names) or any(other != names for other in others):
+        raise InputError(f"the `features` of {path} must be one list of different column names")
+    return list(names)
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -40,7 +51,10 @@ def _read(path: Path) -> dict[str, Any]:
     with zipfile.ZipFile(path) as archive:
         _check_size(sum(member.file_size for member in archive.infolist()))
     with np.load(path, allow_pickle=False) as arrays:
-        return dict(arrays)
+        try:
+            return dict(arrays)
+        except ValueError as error:
+            raise ValueError(f"{error}. Save a list of names as `names.astype(str)`") from None
 
 
 def _check_size(size: int) -> None:

@@ -36,8 +36,13 @@ def test_fit_and_score_give_the_worked_answers(tmp_path):
     assert bad == {"error": None, "t2": None, "projection": None, "invalid": "not_a_number", "feature": "y"}
     done = project.run("score", "b.csv")
     header, first, _, last = done.stdout.splitlines()
-    assert (header, float(first.split(",")[0]), last) == ("error,t2,invalid", 8, ",,not_a_number")
+    assert (header, float(first.split(",")[0]), last) == ("error,t2,invalid,missing", 8, ",,not_a_number,")
     assert "could not be scored" in done.stderr
+    (tmp_path / "c.jsonl").write_text('{"x":2,"y":8}\n{"x":2,"z":8}\n')
+    assert [line.get("missing") for line in project.json_lines("score", "c.jsonl")] == [None, ["y"]]
+    done = project.run("score", "c.jsonl")
+    assert [line[-3:] for line in done.stdout.splitlines()[1:]] == [",,0", ",,1"]
+    assert "1 rows lack a feature" in done.stderr
 
 
 def test_a_later_fit_is_pinned_only_when_asked(tmp_path):
@@ -72,10 +77,10 @@ def test_backtest_windows_follow_a_time_column(fitted):
 @pytest.mark.parametrize("suffix", ["npz", "json"])
 def test_an_imported_model_projects_as_the_original(tmp_path, suffix):
     project, values = Project(tmp_path), Traffic().values(2000)
-    write_csv(tmp_path / "reference.csv", values)
+    write_csv(tmp_path / "reference.csv", values[:, ::-1], NAMES[::-1])
     original = PCA(4).fit(values)
-    np.savez(tmp_path / "pca.npz", mean_=original.mean_, components_=original.components_)
-    arrays = {"mean": original.mean_.tolist(), "components": original.components_.tolist()}
+    np.savez(tmp_path / "pca.npz", mean_=original.mean_, components_=original.components_, feature_names_in_=NAMES)
+    arrays = {"mean": original.mean_.tolist(), "components": original.components_.tolist(), "features": NAMES}
     (tmp_path / "pca.json").write_text(json.dumps(arrays), "utf-8-sig")
     assert project.json("import", f"pca.{suffix}", "reference.csv")["k"] == 4
     np.testing.assert_allclose(monitor.load(project.store).transform(values), original.transform(values), atol=1e-9)
@@ -95,6 +100,7 @@ def test_an_imported_model_projects_as_the_original(tmp_path, suffix):
         (["import", "pca.pkl", "train.csv"], "A pickle is never opened"),
         (["import", "objects.npz", "train.csv"], "allow_pickle"),
         (["import", "misnamed.npz", "train.csv"], "holds mean, components, std"),
+        (["import", "twice.npz", "train.csv"], "different column names"),
         (["run", "--set", "source={}"], "no source of rows"),
     ],
     ids=str,
@@ -103,6 +109,7 @@ def test_bad_input_exits_2_and_names_the_cause(fitted, arguments, words):
     (fitted.folder / "pca.pkl").write_bytes(pickle.dumps(PCA()))
     np.savez(fitted.folder / "objects.npz", mean=np.array([{}]), components=[1])
     np.savez(fitted.folder / "misnamed.npz", mean=[1], components=[1], std=[1])
+    np.savez(fitted.folder / "twice.npz", mean=[1, 2], components=[1, 0], features=["a", "a"])
     done = fitted.run(*arguments, status=2)
     assert (words in done.stderr, "Traceback" in done.stderr, done.stdout) == (True, False, "")
 

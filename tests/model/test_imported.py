@@ -56,6 +56,21 @@ def test_it_is_calibrated_on_the_reference_and_can_be_refitted():
     assert findings == ["healthy", "drifted", "healthy"]
 
 
+def test_columns_in_another_order_are_refused_unless_the_model_names_its_own():
+    names, backwards = list(named(REFERENCE)), dict(reversed(named(REFERENCE).items()))
+    with pytest.raises(InputError, match=r"axes explain \d+%.*in this order: f9, f8.*`features`"):
+        from_arrays(ORIGINAL.mean_, ORIGINAL.components_, backwards)
+    model = from_arrays(ORIGINAL.mean_, ORIGINAL.components_, backwards, features=names)
+    assert_allclose(model.transform(named(LIVE)), ORIGINAL.transform(LIVE), atol=1e-9)
+    assert not warned(model, "axes explain")
+    assert warned(from_arrays(ORIGINAL.mean_, ORIGINAL.components_, backwards, features=names[::-1]), "axes explain")
+
+
+def test_rows_without_structure_are_no_evidence_against_the_axes():
+    train, reference = np.random.default_rng(0).normal(size=(2, 200, 60))
+    assert not warned(from_sklearn(PCA(5).fit(train), reference), "axes explain")
+
+
 def test_a_reference_that_does_not_suit_the_model_draws_a_warning():
     assert warned(from_arrays(ORIGINAL.mean_, ORIGINAL.components_, REFERENCE * 10), "far from the model's mean")
 

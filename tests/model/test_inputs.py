@@ -7,9 +7,10 @@ from numpy.testing import assert_allclose
 
 from monitor.errors import InputError
 from monitor.model.columns import to_rows
-from monitor.model.features import Features
+from monitor.model.features import Features, Rows
 from monitor.model.fit import fit
 from monitor.model.inputs import as_table
+from monitor.model.scoring import missing, score
 from tests.support.factors import factor_rows, named
 
 ROWS = factor_rows(300, 5)
@@ -22,7 +23,8 @@ def model():
 
 
 @pytest.mark.parametrize(
-    "rows", [FRAME.to_dict("list"), FRAME.to_dict("records"), pa.table(FRAME), FRAME.convert_dtypes()]
+    "rows",
+    [FRAME.astype(str), FRAME.to_dict("list"), FRAME.to_dict("records"), pa.table(FRAME), FRAME.convert_dtypes()],
 )
 def test_every_kind_of_table_gives_the_same_model(model, rows):
     assert_allclose(fit(rows, components=2).transform(rows), model.transform(ROWS))
@@ -30,6 +32,26 @@ def test_every_kind_of_table_gives_the_same_model(model, rows):
 
 def test_columns_are_found_by_name(model):
     assert_allclose(model.transform(FRAME.iloc[:, ::-1].assign(extra="text")), model.transform(ROWS.tolist()))
+
+
+def test_letter_case_does_not_matter(model):
+    assert_allclose(model.transform(FRAME.rename(columns=str.upper)), model.transform(ROWS))
+
+
+def test_nested_fields_have_dotted_names(model):
+    records = [{"a": a, "site": {"b": b, "deep": {"c": c, "v": [d, e]}}} for a, b, c, d, e in ROWS.tolist()]
+    for rows in (records, pa.Table.from_pylist(records), pd.DataFrame(records)):
+        nested = fit(rows, components=2, scale="standard")
+        assert nested.features == Features(("a", "site.b", "site.deep.c"), (("site.deep.v", 2),))
+        assert_allclose(nested.transform(rows), model.transform(ROWS))
+    assert_allclose(nested.transform(records[3]), model.transform(ROWS[3]))
+
+
+def test_a_row_with_gaps_has_the_error_that_scoring_gives(model):
+    rows = ROWS[:4].copy()
+    rows[1, 0] = rows[2, 3:] = np.nan
+    assert_allclose(model.reconstruction_error(rows), score(model, Rows(rows)).error)
+    assert missing(Features(("a", "b"), (("v", 3),)), Rows(rows)) == {1: ["a"], 2: ["v"]}
 
 
 def test_one_row_gives_one_result(model):
@@ -93,7 +115,7 @@ def test_bad_rows_are_refused_with_the_cause(model, rows, cause):
         (ROWS[0], "2-D"),
         (np.ones((3, 9000)), "limit is 8,192"),
         ({"a": [1, 2, 3], "b": [1, 2]}, "differ in length"),
-        ({"v": [[1, 2], [1, 2, 3]]}, "'v' must have one length"),
+        ({"v": [[1, 2], [1, 2, 3]]}, "'v' holds lists of 2 numbers"),
     ],
 )
 def test_bad_training_rows_are_refused_with_the_cause(rows, cause):

@@ -4,9 +4,9 @@ import pytest
 
 from monitor.config.model import ModelConfig
 from monitor.errors import InputError
-from monitor.model.fit import fit, fit_tables
+from monitor.model.fit import fit
 from monitor.model.inputs import as_table
-from monitor.model.roles import settle
+from monitor.model.roles import DATES, RISING, settle
 from tests.support.factors import factor_rows, named, warned
 
 N = 1000
@@ -16,7 +16,8 @@ BASE = named(factor_rows(N, 4))
 
 
 def role(name, column, **recipe):
-    features, left_out = settle([as_table({**BASE, name: column})], ModelConfig(**recipe))
+    recipe = ModelConfig(**recipe)
+    features, left_out, _ = settle([as_table({**BASE, name: column}, recipe)], recipe)
     return "number" if name in features.numbers else "category" if name in features.categories else left_out[name]
 
 
@@ -33,27 +34,45 @@ def role(name, column, **recipe):
         ("createdAt", 1.7e12 + RNG.integers(0, 10**9, N), "a timestamp"),
         ("tick", 1.7e9 + 60 * COUNT, "a timestamp"),
         ("time", COUNT / 2, "a timestamp"),
-        ("day", pd.date_range("2024-01-01", periods=N), "a timestamp"),
-        ("day", pd.Series(pd.date_range("2024-01-01", periods=N, tz="UTC")), "a timestamp"),
-        ("day", [f"2024-01-{1 + i // 100:02}" for i in COUNT], "a timestamp"),
+        ("day", pd.date_range("2024-01-01", periods=N), DATES),
+        ("day", pd.Series(pd.date_range("2024-01-01", periods=N, tz="UTC")), DATES),
+        ("day", [f"2024-01-{1 + i // 100:02}" for i in COUNT], DATES),
         ("note", [f"order {i} is late" for i in COUNT], "free text"),
         ("city", [f"c{i % 300}" for i in COUNT], "text with over 200 different values"),
         ("empty", np.full(N, np.nan), "no values"),
-        ("amount", list(map(str, RNG.uniform(1, 9, N))), "numbers stored as text"),
+        ("amount", list(map(str, RNG.uniform(1, 9, N))), "number"),
         ("empty", [None] * N, "no values"),
         ("colour", ["red", "blue", None, "red"] * (N // 4), "category"),
         ("flag", COUNT % 2 == 0, "category"),
         ("zip", ["02139", "10001"] * (N // 2), "category"),
-        ("release", ["1.2", "1.10"] * (N // 2), "category"),
+        ("status", ["200", "404"] * (N // 2), "category"),
+        ("items", list(map(str, COUNT * 7 % 90)), "number"),
+        ("ingest_ms", 1.7e12 + COUNT * 1000 + RNG.integers(0, 900, N), "a timestamp"),
+        ("landed", 1.7e12 + COUNT * 1000 + RNG.integers(0, 4000, N), "a timestamp"),
+        ("ingest_ms", 1.7e12 + RNG.integers(0, 10**9, N), "a timestamp"),
+        ("eventtime", 1.7e9 + RNG.integers(0, 10**6, N), "a timestamp"),
+        ("dt", 20260101 + COUNT // 300, "a timestamp"),
+        ("orderid", np.cumsum(RNG.integers(1, 6, N)), RISING),
+        ("pk", COUNT * 10 + RNG.permutation(N) % 3 * 13, RISING),
+        ("newest_first", 10**6 - COUNT * 3, RISING),
+        ("kafka_offset", COUNT + COUNT % 3 * 10**5, "an identifier"),
+        ("served", np.cumsum(RNG.poisson(0.3, N)), RISING),
+        ("cpu_seconds_total", np.cumsum(RNG.uniform(size=N)), RISING),
+        ("requests_total", np.cumsum(RNG.poisson(9, N)) % 5000, RISING),
+        ("memory_total", 64 + 64 * (COUNT > 700), "number"),
+        ("replicas", 3 + COUNT // 400, "number"),
+        ("hour", COUNT // 5 % 24, "number"),
+        ("level", np.round(COUNT / 10 + RNG.normal(0, 3, N)), "number"),
+        ("heap_bytes", 1.7e9 + np.round(COUNT * 1e4 + RNG.normal(0, 1e6, N)), "number"),
         ("store_id", COUNT % 7, "category"),
         ("wear", COUNT * 0.01, "number"),
-        ("price", np.sort(RNG.choice(10**6, N, replace=False)), "number"),
-        ("odometer", np.cumsum(RNG.integers(1, 50, N)), "number"),
-        ("disk_bytes", 1.5e9 + np.cumsum(RNG.integers(1, 10**5, N)), "number"),
+        ("price", np.sort(RNG.lognormal(size=N)), "number"),
+        ("odometer", np.cumsum(RNG.integers(1, 50, N)), RISING),
+        ("disk_bytes", 1.5e9 + np.cumsum(RNG.integers(-(10**6), 10**6, N)), "number"),
         ("response_time", RNG.lognormal(size=N), "number"),
         ("cpu_time_ns", RNG.uniform(1e9, 3e9, N), "number"),
         ("time", RNG.lognormal(size=N), "number"),
-        ("heat_index", np.sort(RNG.choice(10**4, N, replace=False)), "number"),
+        ("heat_index", RNG.choice(10**4, N, replace=False), "number"),
         ("humid", RNG.integers(0, 100, N), "number"),
         ("Id", RNG.normal(size=N), "number"),
     ],
@@ -69,7 +88,25 @@ def test_the_fit_says_what_it_left_out():
     assert warned(model, "id (an identifier)") and warned(model, "ts (a timestamp)") and warned(model, "gone")
 
 
+def test_include_is_advised_only_where_it_works():
+    rows = {**BASE, "day": pd.date_range("2024-01-01", periods=N), "served": COUNT * 3}
+    dates, counter = fit(rows).warnings[:2]
+    assert ("day" in dates, "include" in dates, "served" in counter, "include" in counter) == (True, False, True, True)
+    assert "served" in fit(rows, include=["served"]).features.numbers
+
+
+def test_a_short_sorted_table_keeps_its_columns():
+    assert fit({"x": np.arange(30) * 2, "y": np.arange(30) ** 2}).features.numbers == ("x", "y")
+
+
+def test_the_recipe_finds_names_in_any_letter_case():
+    model = fit({**BASE, "id": COUNT, "zone": COUNT % 3}, include=["ID"], exclude=["F0"], categories=["Zone"])
+    assert (model.features.numbers, model.features.categories) == (("f1", "f2", "f3", "id"), ("zone",))
+    assert fit(BASE, columns=["F2", "f0"]).features.names == ("f2", "f0")
+
+
 def test_the_recipe_overrules():
+    assert role("padded", ["07", "12"] * (N // 2), include=("padded",)) == "number"
     assert role("id", COUNT, include=("id",)) == "number"
     assert role("zone", COUNT % 3, categories=("zone",)) == "category"
     assert role("label", COUNT % 3, exclude=("label",)) == "excluded by the recipe"
@@ -81,6 +118,7 @@ def test_the_recipe_overrules():
     [
         ({"exclude": ["f11"]}, "Did you mean 'f1'"),
         ({"include": ["f1"], "exclude": ["f1"]}, "also in"),
+        ({"include": ["F1"], "exclude": ["f1"]}, "also in"),
         ({"columns": ["f1"]}, "at least two numeric features"),
         ({"exclude": "f1"}, "exclude"),
     ],
@@ -90,11 +128,7 @@ def test_a_recipe_that_does_not_suit_the_rows_is_refused(options, cause):
         fit(BASE, **options)
 
 
-def test_a_few_bad_cells_cost_their_rows_and_not_the_column():
-    dirty = np.array([*map(str, BASE["f0"][500:-2]), "abc", None], dtype=object)
-    first = {name: column[:500] for name, column in BASE.items()}
-    second = {**{name: column[500:] for name, column in BASE.items()}, "f0": dirty, "late": RNG.normal(size=500)}
-    model = fit_tables(lambda: [first, second], ModelConfig(), source="test")
-    assert model.features.numbers == (*BASE, "late")
-    assert model.provenance.rows == N - 1
-    assert warned(model, "1 not a number in f0")
+def test_a_few_bad_cells_are_missing_and_do_not_cost_the_column():
+    model = fit({**BASE, "f0": [*map(str, BASE["f0"][:-2]), "abc", None]})
+    assert model.features.numbers == tuple(BASE)
+    assert warned(model, "'f0' has 1 unreadable cell")

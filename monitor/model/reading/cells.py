@@ -1,6 +1,7 @@
 """What one cell means as a number, a vector or a time. Every format goes by these rules."""
 
 import math
+import re
 import sys
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -14,6 +15,7 @@ from monitor.model.features import Reason
 
 PLAIN_NUMBERS = frozenset({float, int, type(None)})
 NO_NUMBER = NO_TEXT | {"na", "n.a.", "none", "nil", "nat", "-", "--", "–", "—", "?", "."}
+LEADING_ZERO = re.compile(r"0\d+$")  # as a code has, and a measurement has not
 
 
 class Invalid(Exception):

@@ -89,7 +89,7 @@ def _tidy(key: str) -> str:
 def leaves(record: dict[str, Any], whole: Callable[[str], bool], at: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
     """Each value with its path. An object stays whole where `whole` accepts its name, and past the limits."""
     for key, value in record.items():
-        path = (*at, key)
+        path = (*at, str(key))
         if type(value) is dict and len(path) < MAX_DEPTH:
             name = ".".join(path)
             if len(name) < MAX_NAME_LENGTH and not whole(name):

@@ -4,7 +4,6 @@ The first values of a column decide, and later ones are held to that. A cell tha
 turn a column of numbers into text: a few words count as missing, with a warning, and anything more is an error.
 """
 
-import logging
 import math
 import re
 from collections import Counter
@@ -18,19 +17,21 @@ from numpy.typing import NDArray
 
 from monitor.config.model import ModelConfig
 from monitor.errors import InputError
-from monitor.model.features import MAX_FEATURES, Table
-from monitor.model.reading.cells import PLAIN_NUMBERS, Invalid, number, seconds, vector
+from monitor.model.features import MAX_FEATURES
+from monitor.model.reading.cells import LEADING_ZERO, PLAIN_NUMBERS, Invalid, number, seconds, vector
 from monitor.model.reading.convert import Column, category_column, convert, vector_column
 from monitor.model.reading.names import Names, Spellings, quoted
+from monitor.pca.diagnostics import listed
 
-log = logging.getLogger(__name__)
+Kind = Literal["number", "vector", "time", "text", "code"]
 
-Kind = Literal["number", "vector", "time", "text", "nested"]
+NESTED, FOLDER_DATE = "lists of something other than numbers", "a date in the folder names"
 
 _SAMPLE = 2000
 _FEW_STRAYS, _STRAY_SHARE = 3, 0.05
 _MANY_NUMBERS = 20  # different ones; more than a set of codes would have
 _DRESSED_NUMBER = re.compile(r"[-+−(]?[$€£¥₹]? ?-?\d[\d.,'’ \xa0\u202f]*(?:[eE][-+]?\d+)? ?[%$€£¥₹]?[-)]?")
+_REPEATS = 5  # of each code, on average
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
     rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d\d){{1,2}}"
@@ -50,6 +51,12 @@ class _State:
     first_stray: str = ""
 
 
+class Settled(dict[str, NDArray[Any]]):
+    """A Table that knows its Settler, whose `left_out` and `warnings` are complete after the last table."""
+
+    settler: "Settler"
+
+
 class Settler:
     """Turns the chunks of one file, or of one sample of messages, into Tables that agree on each column's type.
 
@@ -61,52 +68,78 @@ class Settler:
         self._source = source
         self._categories, self._excluded = Names(recipe.categories), Names(recipe.exclude)
         self._only = Names(recipe.wanted) if recipe.columns else None
+        self._included, self._wanted = Names(recipe.include), Names(recipe.wanted)
         self._live = live  # messages cannot be mended, so any few bad cells are passed over
         self._spellings = Spellings()
         self._states: dict[str, _State] = {}
         self._rows = 0
+        self.left_out: dict[str, str] = {}  # columns, each with the reason
+        self.notes: list[str] = []  # what the reader has to say
 
     def is_text(self, name: str) -> bool:
         """Whether a reader should hand over the column's cells as written, even where they look like numbers."""
-        return name in self._categories or (name in self._states and self._states[name].kind == "text")
+        return name in self._categories or (name in self._states and self._states[name].kind in ("text", "code"))
 
-    def table(self, columns: Mapping[str, Column]) -> Table:
-        table = {name: self._column(name, cells) for name, cells in self._spellings.unify(columns).items()}
+    def is_new(self, name: str) -> bool:
+        return name not in self._states
+
+    def leave_out(self, name: str, reason: str) -> None:
+        """Unless the recipe asks for the column."""
+        if name not in self._wanted:
+            self.left_out[name] = reason
+
+    def table(self, columns: Mapping[str, Column], *, typed: bool = False) -> Settled:
+        """`typed` says that the format gives each column a type, so that digits held as text were meant as text."""
+        table = Settled()
+        table.settler = self
+        for name, cells in self._spellings.unify(columns).items():
+            if name not in self.left_out and (column := self._column(name, cells, typed)) is not None:
+                table[name] = column
         self._rows += len(next(iter(columns.values()), ()))
-        return {name: column for name, column in table.items() if column is not None}
+        return table
 
-    def warn(self) -> None:
-        for name, state in self._states.items():
-            column = f"{self._source}: column {quoted(name)}"
-            if state.strays:
-                log.warning(
-                    "%s has %d unreadable cell(s), taken as missing, %s", column, state.strays, state.first_stray
-                )
-            if state.kind == "nested":
-                log.warning("%s is left out: it holds lists of something other than numbers", column)
+    @property
+    def warnings(self) -> list[str]:
+        notes = [
+            f"Column {quoted(name)} has {state.strays:,} unreadable cell(s), taken as missing, {state.first_stray}."
+            for name, state in self._states.items()
+            if state.strays
+        ]
+        if codes := [name for name, state in self._states.items() if state.kind == "code"]:
+            notes.append(f"Read as codes, not as numbers: {listed(codes)}. List a measurement in `include`.")
+        return [*self.notes, *notes]
 
-    def _column(self, name: str, cells: Column) -> NDArray[Any] | None:
+    def _column(self, name: str, cells: Column, typed: bool) -> NDArray[Any] | None:
         if name in self._excluded or (self._only and name not in self._only):
             return np.full(len(cells), np.nan)
-        state = self._states.get(name) or (_State("text") if name in self._categories else _judge(cells))
+        state = self._states.get(name) or self._first(name, cells, typed)
         if state is None:
-            return np.full(len(cells), np.nan)
+            return None if name in self.left_out else np.full(len(cells), np.nan)
         self._states[name] = state
         if state.width > MAX_FEATURES:
             raise self._error(name, f"has {state.width:,} values a row, over the limit of {MAX_FEATURES:,} features")
-        if state.kind == "nested":
-            return None
         if state.kind == "time":
             return _times(cells)
-        if state.kind == "text":
-            return self._texts(name, cells)
+        if state.kind in ("text", "code"):
+            return self._texts(name, state, cells)
         values, faults = vector_column(cells, state.width) if state.width else convert(cells, number)
         self._tolerate(name, state, cells, list(faults))
         return values
 
-    def _texts(self, name: str, cells: Column) -> NDArray[np.object_]:
+    def _first(self, name: str, cells: Column, typed: bool) -> _State | None:
+        if name in self._categories and getattr(cells, "ndim", 1) == 1:
+            return _State("text")
+        state = _judge(cells)
+        if state and state.kind == "vector" and not state.width:
+            self.left_out[name] = NESTED
+            return None
+        if state and state.kind == "number" and name not in self._included and _are_codes(cells, typed):
+            return _State("code")
+        return state
+
+    def _texts(self, name: str, state: _State, cells: Column) -> NDArray[np.object_]:
         texts, _ = category_column(cells if isinstance(cells, list) else cells.tolist())
-        if name not in self._categories and _many_numbers(set(_sample(texts.tolist()))):
+        if state.kind == "text" and name not in self._categories and _many_numbers(set(_sample(texts.tolist()))):
             raise self._error(name, f"starts as text, yet holds numbers in the rows after row {self._rows:,}")
         return texts
 
@@ -136,7 +169,7 @@ class Settler:
 
 
 def _judge(cells: Column) -> _State | None:
-    """None while the column has no value."""
+    """None while the column has no value. Lists that are not of numbers make a vector of no width."""
     if isinstance(cells, np.ndarray):
         if cells.ndim == 2:
             return _State("vector", cells.shape[1]) if cells.shape[1] else None
@@ -147,7 +180,7 @@ def _judge(cells: Column) -> _State | None:
     lists = [cell for cell in present if isinstance(cell, list | dict | np.ndarray) or _fits(cell, _written_vector)]
     if 2 * len(lists) > len(present):
         widths = Counter(len(values) for cell in lists if (values := _fits(cell, _listed)))
-        return _State("vector", widths.most_common(1)[0][0]) if 2 * widths.total() > len(lists) else _State("nested")
+        return _State("vector", widths.most_common(1)[0][0] if 2 * widths.total() > len(lists) else 0)
     if set(map(type, present)) <= PLAIN_NUMBERS:
         return _State("number")
     texts = [str(cell).strip() for cell in present]
@@ -156,6 +189,18 @@ def _judge(cells: Column) -> _State | None:
     ):
         return _State("time")
     return _State("number" if 2 * sum(map(_numeric, texts)) >= len(texts) or _many_numbers(set(texts)) else "text")
+
+
+def _are_codes(cells: Column, typed: bool) -> bool:
+    """Whether numbers are labels: digits with a leading zero, or a few whole numbers in a column typed as text."""
+    if isinstance(cells, np.ndarray) or not set(map(type, cells)) <= {str, type(None)}:
+        return False
+    texts = [cell.strip() for cell in _sample(cells) if cell is not None]
+    numbers = set(filter(_numeric, set(texts)))
+    if not all(map(str.isdigit, numbers)):
+        return False
+    few = len(numbers) <= min(_MANY_NUMBERS, len(texts) / _REPEATS)
+    return (typed and few) or any(map(LEADING_ZERO.match, numbers))
 
 
 def _sample(cells: list[Any]) -> list[Any]:

@@ -54,7 +54,6 @@ def to_tables(
         unread.update(reason for reason in faults.values() if reason != "not_a_row")
         if columns:
             yield settler.table(columns)
-    settler.warn()
     if unread:
         counts = ", ".join(f"{count:,} {reason}" for reason, count in unread.most_common())
         log.warning("messages that cannot be read as %s are left out: %s", source.format, counts)

@@ -5,7 +5,7 @@ Arrays are read through their buffers, and no Python value is handed to Arrow: `
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from monitor.errors import InputError
 from monitor.model.features import Features, Rows
 from monitor.model.reading.convert import Column
 from monitor.model.reading.names import Names, columns_of, quoted
+from monitor.model.reading.settle import Settler
 from monitor.rows.decode.columns import columns_to_rows
 
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
@@ -32,8 +33,20 @@ def to_rows(batch: pa.RecordBatch, features: Features, source: str = "the table"
     return columns_to_rows([to_column(arrays[key], as_text=i >= first_text) for i, key in enumerate(keys)], features)
 
 
-def to_columns(batch: pa.RecordBatch, is_text: Callable[[str], bool]) -> dict[str, Column]:
-    return {name: to_column(array, as_text=is_text(name)) for name, array in leaf_arrays(batch).items()}
+def to_columns(batch: pa.RecordBatch, settler: Settler) -> dict[str, Column]:
+    """A new column of digits stays text, for the settler to tell codes from numbers."""
+    return {
+        name: to_column(array, as_text=settler.is_text(name) or (settler.is_new(name) and _is_digits(array)))
+        for name, array in leaf_arrays(batch).items()
+    }
+
+
+def _is_digits(array: pa.Array) -> bool:
+    if pa.types.is_dictionary(array.type):
+        return _is_digits(array.dictionary)
+    if array.type not in (pa.string(), pa.large_string(), pa.string_view()):
+        return False
+    return bool(pc.all(pc.ascii_is_decimal(pc.ascii_trim_whitespace(array.cast(pa.large_string())))).as_py())
 
 
 def find_columns(present: Collection[str], wanted: Sequence[str], source: str) -> Sequence[str]:

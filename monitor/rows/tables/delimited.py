@@ -17,7 +17,7 @@ from monitor.errors import InputError
 from monitor.model.category import NO_TEXT
 from monitor.model.reading.limits import MAX_MESSAGE_BYTES
 from monitor.model.reading.names import quoted
-from monitor.rows.tables.layout import Layout, find_layout
+from monitor.rows.tables.layout import Layout, find_layout, with_marks
 
 _CHUNK = 4 * 1024 * 1024
 _BLANKS = sorted({spelling for word in NO_TEXT for spelling in (word, word.upper())} | {"NaN"})
@@ -32,6 +32,7 @@ def read_delimited(stream: BinaryIO, source: str, is_text: Callable[[str], bool]
     line = layout.lines_before + 1
     for chunk in chain(first.split("\n", layout.lines_before)[layout.lines_before :], chunks):
         if chunk.strip():
+            layout = with_marks(layout, chunk, source)
             table = _data_rows(_parse(chunk, layout, is_text, source, line), layout)
             for batch in table.combine_chunks().to_batches():
                 if batch.num_rows:

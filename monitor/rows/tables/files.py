@@ -3,21 +3,24 @@
 import gzip
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import BinaryIO, Literal, cast
 
 import pyarrow as pa
 
 from monitor.errors import InputError
-from monitor.rows.objects import Objects, open_objects
+from monitor.pca.diagnostics import listed
+from monitor.rows.objects import ObjectInfo, Objects, open_objects
+from monitor.rows.tables.hive import Keys, folder_keys
 
 Format = Literal["csv", "parquet", "jsonl", "npy"]
 
 _FORMATS: dict[str, Format] = {
     **dict.fromkeys(("csv", "tsv", "tab", "txt"), "csv"),
-    **dict.fromkeys(("parquet", "pq"), "parquet"),
+    **dict.fromkeys(("parquet", "parq", "pq"), "parquet"),
     **dict.fromkeys(("jsonl", "ndjson", "json"), "jsonl"),
     "npy": "npy",
 }
@@ -31,6 +34,10 @@ class TableFile:
     name: str  # for messages
     size: int
     format: Format
+
+    @property
+    def keys(self) -> Keys:
+        return folder_keys(self.key)
 
     @contextmanager
     def open(self) -> Iterator[tuple[BinaryIO, BinaryIO]]:
@@ -46,25 +53,54 @@ class TableFile:
             raise InputError(f"{self.name} is damaged, cut short or not {self.format}: {error}") from None
 
 
-def find_files(location: str) -> list[TableFile]:
+def find_files(location: str, warn: Callable[[str], None]) -> list[TableFile]:
     """The file at the location, or those under it in natural order: part-2 comes before part-10."""
     objects = open_objects(location)
     if info := objects.info(""):
-        if not (kind := _format(location)):
+        if not (kind := _format(location) or _unmarked(objects, "", info.size)):
             raise InputError(f"cannot tell the format of {location}; its name must end in {_KNOWN}")
         return [TableFile(objects, "", location, info.size, kind)]
-    listed = sorted(objects.list(), key=lambda info: re.sub(r"\d+", lambda digits: digits[0].zfill(24), info.key))
-    if not listed:
+    found = sorted(objects.list(), key=lambda info: re.sub(r"\d+", lambda digits: digits[0].zfill(24), info.key))
+    if not found:
         raise InputError(f"{location} does not exist, or is an empty folder")
+    found = [info for info in found if not _is_hidden(info.key)]
     files = [
         TableFile(objects, info.key, f"{location.rstrip('/')}/{info.key}", info.size, kind)
-        for info in listed
-        if (kind := _format(info.key)) and not re.search(r"(^|/)[._]", info.key)
+        for info in found
+        if (kind := "parquet" if is_parquet_part(objects, info) else _format(info.key))
     ]
     if not files:
         raise InputError(f"{location} holds no file whose name ends in {_KNOWN}")
-    # Beside Parquet parts, other files are notes and manifests.
-    return [file for file in files if file.format == "parquet"] or files
+    # Beside Parquet parts, other files are mostly notes and manifests.
+    parts = [file for file in files if file.format == "parquet"]
+    read = {file.key for file in parts or files}
+    if others := [info.key for info in found if info.size and info.key not in read]:
+        why = "only Parquet files are read from a folder that has any" if parts else f"a name must end in {_KNOWN}"
+        warn(f"Passed over {len(others):,} file(s), since {why}: {listed(others)}.")
+    return parts or files
+
+
+def is_parquet_part(objects: Objects, info: ObjectInfo) -> bool:
+    """Whether a file in a folder is one of its Parquet data files."""
+    if _is_hidden(info.key):
+        return False
+    suffix = PurePosixPath(info.key).suffix
+    return (_FORMATS.get(suffix[1:].lower()) if suffix else _unmarked(objects, info.key, info.size)) == "parquet"
+
+
+def _is_hidden(key: str) -> bool:
+    return any(part.startswith(".") or (part.startswith("_") and "=" not in part) for part in key.split("/"))
+
+
+def _unmarked(objects: Objects, key: str, size: int) -> Format | None:
+    """Hive and Athena give their Parquet files no suffix."""
+    if size < 4:
+        return None
+    try:
+        with objects.open(key) as file:
+            return "parquet" if file.read(4) == b"PAR1" else None
+    except FileNotFoundError:
+        return None
 
 
 def _format(name: str) -> Format | None:

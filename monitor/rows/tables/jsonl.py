@@ -1,8 +1,7 @@
 """JSON Lines files. Each line is read as a message from a topic would be."""
 
-import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import takewhile
 from typing import Any, BinaryIO, NamedTuple
 
@@ -19,9 +18,8 @@ from monitor.rows.decode.envelope import Envelope
 from monitor.rows.decode.json import JsonDecoder, parse_json
 from monitor.rows.decode.records import open_message
 from monitor.rows.tables.arrow import find_columns
+from monitor.rows.tables.hive import Keys, lines_with
 from monitor.rows.tables.times import to_seconds
-
-log = logging.getLogger(__name__)
 
 _BATCH_BYTES = 2 * 1024 * 1024
 _BAD_SHARE = 0.05
@@ -36,10 +34,12 @@ class _Lines(NamedTuple):
     last: bool
 
 
-def jsonl_columns(stream: BinaryIO, source: str, root: str | None) -> Iterator[Mapping[str, list[Any]]]:
+def jsonl_columns(
+    stream: BinaryIO, source: str, keys: Keys, root: str | None, warn: Callable[[str], None]
+) -> Iterator[Mapping[str, list[Any]]]:
     """A few bad lines, such as a last one that was cut short, are left out with a warning."""
     total = count = first = 0
-    for lines in _batches(stream, source):
+    for lines in _batches(stream, source, keys):
         columns, faults = gather(lines.values, parse_json, root)
         bad = [lines.numbers[index] for index, reason in faults.items() if reason != "not_a_row"]
         total, count, first = total + len(lines.values), count + len(bad), first or next(iter(bad), 0)
@@ -48,18 +48,18 @@ def jsonl_columns(stream: BinaryIO, source: str, root: str | None) -> Iterator[M
         if columns:
             yield columns
     if count:
-        log.warning("%s: %d line(s) are not JSON objects and are left out; the first is line %d", source, count, first)
+        warn(f"{source}: {count:,} line(s) are not JSON objects and are left out; the first is line {first:,}.")
 
 
 def jsonl_rows(
-    stream: BinaryIO, source: str, root: str | None, features: Features, time_column: str | None
+    stream: BinaryIO, source: str, keys: Keys, root: str | None, features: Features, time_column: str | None
 ) -> Iterator[tuple[Rows, NDArray[np.float64] | None]]:
     """A line may lack a field. A field that no line has is an error, though that shows only at the end of the file."""
     decoder = JsonDecoder(features, root)
     wanted = (*columns_of(features), *filter(None, [time_column]))
     envelope, names, clock = Envelope(root, wanted), Names(wanted), Names(wanted[-1:])
     seen: dict[str, None] = {}
-    for batch, lines in enumerate(_batches(stream, source)):
+    for batch, lines in enumerate(_batches(stream, source, keys)):
         for value in takewhile(lambda _: not _has_all(seen, names), lines.values):
             fields = _fields(value, envelope, names, features)
             seen.update(dict.fromkeys(key for key in fields if key in names or len(seen) < _FIELDS_SHOWN))
@@ -93,7 +93,7 @@ def _require_objects(lines: _Lines, source: str, root: str | None) -> None:
         raise _not_lines(source, len(faults), len(faults), lines.numbers[0])
 
 
-def _batches(stream: BinaryIO, source: str) -> Iterator[_Lines]:
+def _batches(stream: BinaryIO, source: str, keys: Keys) -> Iterator[_Lines]:
     chunk, read = stream.read(_BATCH_BYTES), 0
     if b"\0" in chunk[:4]:
         raise UnicodeError
@@ -106,7 +106,8 @@ def _batches(stream: BinaryIO, source: str) -> Iterator[_Lines]:
         numbers = [number for number, line in enumerate(lines, read + 1) if line.strip(_BLANK)]
         chunk = stream.read(_BATCH_BYTES)
         if numbers:
-            yield _Lines([lines[number - read - 1] for number in numbers], numbers, not chunk.strip(_BLANK))
+            values = lines_with([lines[number - read - 1] for number in numbers], keys)
+            yield _Lines(values, numbers, not chunk.strip(_BLANK))
         read += len(lines)
 
 

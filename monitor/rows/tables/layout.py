@@ -8,11 +8,12 @@ import csv
 import logging
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 
 from monitor.errors import InputError
-from monitor.model.reading.cells import NO_NUMBER
+from monitor.model.reading.cells import LEADING_ZERO, NO_NUMBER
 from monitor.model.reading.limits import MAX_FIELDS, MAX_MESSAGE_BYTES
 from monitor.model.reading.names import quoted
 
@@ -28,6 +29,8 @@ _INDEX = re.compile(r"(Unnamed: \d+)?")
 _DECIMAL = r"[-+]?(?![1-9]\d{{0,2}}{0}\d{{3}}$)(\d[\d{1}' \xa0\u202f]*){0}\d+([eE][-+]?\d+)?"
 _DECIMAL_COMMA = re.compile(_DECIMAL.format(",", "."))
 _DECIMAL_POINT = re.compile(_DECIMAL.format(r"\.", ","))
+_POINT_OR_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
+_SPACES = "' \xa0\u202f’"
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Layout:
     lines_before: int  # title lines and the header
     decimal: str
     grouping: str  # the marks that are known to group thousands
+    shown: bool  # whether any cell has shown the decimal mark
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,22 @@ def find_layout(text: str, source: str) -> Layout:
     if body and _is_units(body[0], body[1:]):
         log.warning("%s: line %d has no number, so it is skipped as a line of units", source, body[0].line)
         before, body = body[0].line, body[1:]
-    return Layout(delimiter, names, _numeric(body, len(names)), before, *_marks(body, delimiter))
+    cells = {cell for row in body for cell in row.cells[:256]}
+    return Layout(delimiter, names, _numeric(body, len(names)), before, *_marks(cells, delimiter))
+
+
+def with_marks(layout: Layout, chunk: str, source: str) -> Layout:
+    """Semicolons go with decimal commas, so such a file has to show that a point is its decimal mark."""
+    if layout.shown or layout.delimiter != ";" or not ("." in chunk or "," in chunk):
+        return layout
+    cells = dict.fromkeys(cell.strip(' "') for cell in chunk.replace("\n", ";").split(";"))
+    decimal, grouping, shown = _marks(cells, ";")
+    if not shown and (cell := next(filter(_POINT_OR_THOUSANDS.fullmatch, cells), None)):
+        raise InputError(
+            f"{source}: {quoted(cell)} could be {cell.replace('.', '')} or a fraction, as no cell shows the decimal "
+            "mark. Save the file without thousands separators or, if the point is decimal, with commas between columns"
+        )
+    return replace(layout, decimal=decimal, grouping=grouping, shown=shown)
 
 
 def _best_reading(lines: list[str], source: str) -> tuple[str, list[_Row]]:
@@ -140,14 +159,14 @@ def _is_units(row: _Row, below: list[_Row]) -> bool:
 
 def _numeric(rows: list[_Row], width: int) -> list[bool]:
     columns = [[row.cells[i] for row in rows[:20] if len(row.cells) == width and row.cells[i]] for i in range(width)]
-    return [bool(cells) and all(map(_NUMBER.fullmatch, cells)) for cells in columns]
+    full = (row.cells for row in rows if len(row.cells) == width)
+    codes = {i for cells in full for i, cell in enumerate(cells) if cell[:1] == "0" and LEADING_ZERO.match(cell)}
+    return [bool(cells) and i not in codes and all(map(_NUMBER.fullmatch, cells)) for i, cells in enumerate(columns)]
 
 
-def _marks(rows: list[_Row], delimiter: str) -> tuple[str, str]:
+def _marks(cells: Collection[str], delimiter: str) -> tuple[str, str, bool]:
     """With no evidence either way, 1,234 stays unread, and is reported."""
-    cells = {cell for row in rows for cell in row.cells[:256]}
     comma, point = (any(map(pattern.fullmatch, cells)) for pattern in (_DECIMAL_COMMA, _DECIMAL_POINT))
-    spaces = "' \xa0\u202f’"
     if comma and (delimiter != "," or not point):
-        return ",", spaces if point else spaces + "."
-    return ".", spaces + "," if point and not comma else spaces
+        return ",", _SPACES if point else _SPACES + ".", True
+    return ".", _SPACES + "," if point and not comma else _SPACES, point

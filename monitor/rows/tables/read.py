@@ -1,5 +1,6 @@
 """Streams table files: as Tables to fit on, or as Rows for a model to score."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO, TypeVar
@@ -13,14 +14,17 @@ from monitor.errors import InputError
 from monitor.model.features import Features, Rows, Table
 from monitor.model.reading.convert import Column
 from monitor.model.reading.names import UNNAMED, Names, columns_of
-from monitor.model.reading.settle import Settler
+from monitor.model.reading.settle import FOLDER_DATE, Settler
 from monitor.rows.decode.batch import assemble
 from monitor.rows.tables.arrow import find_columns, leaf_arrays, to_column, to_columns, to_rows
 from monitor.rows.tables.binary import read_npy, read_parquet
 from monitor.rows.tables.delimited import read_delimited
 from monitor.rows.tables.files import TableFile, find_files
+from monitor.rows.tables.hive import CALENDAR, batch_with
 from monitor.rows.tables.jsonl import jsonl_columns, jsonl_rows
 from monitor.rows.tables.times import to_seconds
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Progress = Callable[[float], None]  # the share that has been read
@@ -39,8 +43,7 @@ def read_tables(
 ) -> Iterator[Table]:
     """`recipe` says which columns are categories or not wanted; `root` is `source.root`, for JSON Lines."""
     settler = Settler(location, recipe, live=False)
-    yield from map(settler.table, _read(location, progress, lambda opened: _columns(opened, settler, root)))
-    settler.warn()
+    return _read(location, progress, lambda opened: _tables(opened, settler, root), settler.notes.append)
 
 
 def read_rows(
@@ -51,11 +54,13 @@ def read_rows(
     root: str | None = None,
 ) -> Iterator[Timed]:
     """One row for each of the file's, valid or not, with times in epoch seconds if a column is named."""
-    return _read(location, progress, lambda opened: _rows(opened, features, time_column, root))
+    return _read(location, progress, lambda opened: _rows(opened, features, time_column, root), log.warning)
 
 
-def _read(location: str, progress: Progress | None, read: Callable[[_Open], Iterator[T]]) -> Iterator[T]:
-    files = find_files(location)
+def _read(
+    location: str, progress: Progress | None, read: Callable[[_Open], Iterator[T]], warn: Callable[[str], None]
+) -> Iterator[T]:
+    files = find_files(location, warn)
     total, before, empty = max(1, sum(file.size for file in files)), 0, True
     report = progress or (lambda share: None)
     for file in files:
@@ -71,18 +76,25 @@ def _read(location: str, progress: Progress | None, read: Callable[[_Open], Iter
     report(1)
 
 
+def _tables(opened: _Open, settler: Settler, root: str | None) -> Iterator[Table]:
+    for name in filter(CALENDAR.__contains__, opened.file.keys):
+        settler.leave_out(name, FOLDER_DATE)
+    for columns in _columns(opened, settler, root):
+        yield settler.table(columns, typed=opened.file.format == "parquet")
+
+
 def _columns(opened: _Open, settler: Settler, root: str | None) -> Iterator[Mapping[str, Column]]:
     if opened.file.format == "jsonl":
-        return jsonl_columns(opened.content, opened.file.name, root)
+        return jsonl_columns(opened.content, opened.file.name, opened.file.keys, root, settler.notes.append)
     if opened.file.format == "npy":
         return ({UNNAMED: values} for values in read_npy(opened.content, opened.file.name))
-    return (to_columns(batch, settler.is_text) for batch in _batches(opened, None, settler.is_text))
+    return (to_columns(batch, settler) for batch in _batches(opened, None, settler.is_text))
 
 
 def _rows(opened: _Open, features: Features, time_column: str | None, root: str | None) -> Iterator[Timed]:
     source = opened.file.name
     if opened.file.format == "jsonl":
-        yield from jsonl_rows(opened.content, source, root, features, time_column)
+        yield from jsonl_rows(opened.content, source, opened.file.keys, root, features, time_column)
     elif opened.file.format == "npy":
         for values in read_npy(opened.content, source):
             if time_column:
@@ -98,8 +110,10 @@ def _rows(opened: _Open, features: Features, time_column: str | None, root: str 
 
 def _batches(opened: _Open, wanted: Sequence[str] | None, is_text: Callable[[str], bool]) -> Iterator[pa.RecordBatch]:
     if opened.file.format == "parquet":
-        return read_parquet(opened.content, opened.file.name, wanted, opened.progress)
-    return read_delimited(opened.content, opened.file.name, is_text)
+        batches = read_parquet(opened.content, opened.file.name, wanted, opened.progress)
+    else:
+        batches = read_delimited(opened.content, opened.file.name, is_text)
+    return (batch_with(batch, opened.file.keys) for batch in batches)
 
 
 def _times(batch: pa.RecordBatch, name: str, source: str) -> NDArray[np.float64]:

@@ -55,6 +55,11 @@ def columns(location, **options):
     return found
 
 
+def warnings(location):
+    *_, last = read_tables(location)
+    return " ".join(last.settler.warnings)
+
+
 def rows(location, features=FEATURES):
     return outcomes(Rows.concat([rows for rows, _ in read_rows(location, features)]))
 
@@ -117,6 +122,8 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(save, name):
         ("a.csv", 'x,y\n1,a\n2,b\n3,c\n4,"d\n5,e\n', "line 5 opens a quote"),
         ("a.csv", "name,x\na,1\nb,2\nTotal,3\n", "row labelled 'Total'"),
         ("a.csv", "x;y\n1;1,234\n2;5\n", "column 'y' holds numbers.*row 1, '1,234'"),
+        ("a.csv", "x;y\n1;850\n2;2.277\n", "'2.277' could be 2277 or a fraction"),
+        ("a.csv", "x;y\n" + "1;850\n" * 300 + "2;2.277\n", "'2.277' could be 2277"),
         ("a.csv", "x,y\n1,5%\n2,7.5%\n", "column 'y' holds numbers.*'5%'"),
         ("a.csv", "x,y\n1,$5\n2,$7.50\n", r"column 'y' holds numbers.*'\$5'"),
         ("a.csv", "x,y\n1,5.5 kg\n2,7.25 kg\n", "column 'y' holds numbers.*'5.5 kg'"),
@@ -140,15 +147,21 @@ def test_an_unreadable_or_ambiguous_file_is_explained(save, name, content, cause
         columns(save(content, name))
 
 
+@pytest.mark.parametrize(("shown", "value"), [("0.123", 2.277), ("0,5", 2277)])
+@pytest.mark.parametrize("before", [1, 300])
+def test_any_cell_may_show_the_decimal_mark(save, shown, value, before):
+    assert columns(save("x;y\n" + "1;2.277\n" * before + f"{shown};850\n"))["y"][0] == value
+
+
 @pytest.mark.parametrize("header", ["0,1,2", "mean,max,0.5", "site,2019,2020"])
 def test_numbers_can_be_names(save, header):
     assert list(columns(save(header + "\n7,5,3\n"))) == header.split(",")
 
 
-def test_stray_words_are_missing_to_a_fit_and_invalid_to_a_model(save, caplog):
+def test_stray_words_are_missing_to_a_fit_and_invalid_to_a_model(save):
     location = save("x,y\n1,oops\n2,#DIV/0!\n" + "3,4\n" * 5)
     assert columns(location)["y"] == [None, None, 4, 4, 4, 4, 4]
-    assert "column 'y' has 2 unreadable cell(s), taken as missing, the first in row 1, 'oops'" in caplog.text
+    assert "'y' has 2 unreadable cell(s), taken as missing, the first in row 1, 'oops'" in warnings(location)
     assert rows(location, XY) == [Problem("not_a_number", "y")] * 2 + [[3, 4]] * 5
 
 
@@ -206,11 +219,11 @@ def test_a_file_that_lacks_a_column_of_the_model_names_it(save, name):
         rows(save(SAVED[name], name), Features(("temp", "speed")))
 
 
-def test_a_bad_json_line_keeps_its_place_among_rows_and_is_left_out_of_a_fit(save, caplog):
+def test_a_bad_json_line_keeps_its_place_among_rows_and_is_left_out_of_a_fit(save):
     location = save('{"x": 1}\n\n{"x": 2, "y\n{"x": 3, "y": NaN}\n', "a.jsonl")
     assert rows(location, XY) == [[1, None], Problem("malformed"), [3, None]]
     assert columns(location)["x"] == [1, 3]
-    assert "the first is line 3" in caplog.text
+    assert "the first is line 3" in warnings(location)
 
 
 @pytest.mark.parametrize("dtype", ["<f4", ">f8", "<f2", "i2"])

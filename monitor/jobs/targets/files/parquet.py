@@ -22,12 +22,12 @@ from monitor.model.features import Features, Matrix
 from monitor.model.reading.names import columns_of
 from monitor.rows.objects import ObjectInfo, Objects, open_objects
 from monitor.rows.tables.arrow import find_columns, leaf_arrays, to_rows
+from monitor.rows.tables.files import is_parquet_part
 
 _SHARD_ROWS = 131_072  # or one row group, if that is larger
 _BATCH_VALUES = 400_000  # small enough to stay in the cache from decoding to projecting
 _DISK_BUFFER, _S3_BUFFER = 256 << 10, 8 << 20  # bytes, shared by the columns
 _SAMPLED_SHARDS = 32
-_SUFFIXES = (".parquet", ".parq", ".pq")
 
 
 @dataclass(frozen=True)
@@ -104,25 +104,13 @@ class ParquetInput:
                 f"{self._config.input} is a Delta, Hudi or Iceberg table, whose files include rows that were deleted; "
                 "give an export of it as plain Parquet"
             )
-        files = [info for info in listed if self._is_data(info)]
+        files = [info for info in listed if is_parquet_part(self._objects, info)]
         if not files:  # more likely a mistyped path or an unmounted volume than a wish to empty the index
             raise InputError(f"target {self._config.name!r}: there is no Parquet file at {self._config.input}")
         output = real(self._config.output)
         if linked := next((info for info in files if real(self._objects.url(info.key)).is_relative_to(output)), None):
             raise InputError(f"{self._objects.url(linked.key)} is linked into the output {self._config.output}")
         return files
-
-    def _is_data(self, info: ObjectInfo) -> bool:
-        path = PurePosixPath(info.key)
-        if any(part.startswith(".") or (part.startswith("_") and "=" not in part) for part in path.parts):
-            return False
-        if path.suffix or info.size < 4:
-            return path.suffix.lower() in _SUFFIXES
-        try:
-            with self._objects.open(info.key) as file:  # Hive and Athena give their files no suffix
-                return file.read(4) == b"PAR1"
-        except FileNotFoundError:
-            return False
 
     def _shards(self, files: list[ObjectInfo], features: Features | None) -> list[ParquetShard]:
         stored = _stored(self._config, features) if features else Features()
