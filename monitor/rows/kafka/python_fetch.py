@@ -14,7 +14,8 @@ from kafka import TopicPartition, errors
 from kafka.protocol.consumer import FetchRequest
 
 from monitor.rows.kafka.client import FETCH_BYTES, Chunk
-from monitor.rows.kafka.records import Aborted, read_chunk
+from monitor.rows.kafka.reader import WAITING_BYTES
+from monitor.rows.kafka.records import Aborted, first_batch_size, read_chunk
 
 SIZES = {
     "fetch_max_bytes": FETCH_BYTES,
@@ -34,6 +35,8 @@ class Fetcher:
         self._in_flight: dict[int, tuple[Any, dict[int, range]]] = {}
         self._answered = threading.Event()
         self._offset_bytes = 1024.0  # fetched for each offset, as last seen
+        self._batch_bytes = 0  # of the largest batch that the last answer began a partition with
+        self._partitions = 1  # the most that were wanted at once
 
     def fetch(self, wanted: Mapping[int, range], timeout: float, behind: bool) -> list[Chunk]:
         """Waits for the brokers asked in this call. One that is slow answers a later call, and holds up no other."""
@@ -53,6 +56,7 @@ class Fetcher:
         return [chunk for chunk in chunks if chunk.span.start == wanted.get(chunk.partition, range(-1, 0)).start]
 
     def _ask(self, wanted: Mapping[int, range], wait: float) -> list[Any]:
+        self._partitions = max(self._partitions, len(wanted))
         by_leader = defaultdict[int, dict[int, range]](dict)
         for partition, span in wanted.items():
             leader = self._manager.cluster.leader_for_partition(TopicPartition(self._topic, partition))
@@ -71,8 +75,12 @@ class Fetcher:
         return await self._manager.send(request, node_id=node)
 
     def _request(self, spans: Mapping[int, range], wait: float, size: int) -> Any:
-        """The broker always gives the first partition a whole batch, whatever the sizes."""
-        most = self._sizes["max_partition_fetch_bytes"]
+        """The broker always gives the first partition a whole batch, and any other nothing unless a batch fits.
+
+        What is over a partition's share of the reader's memory would be dropped, and fetched again.
+        """
+        share = max(WAITING_BYTES / 2 / self._partitions, 1.1 * self._batch_bytes)
+        most = min(share, self._sizes["max_partition_fetch_bytes"])
         partitions = [
             FetchRequest.FetchTopic.FetchPartition(
                 partition=partition,
@@ -97,6 +105,8 @@ class Fetcher:
             return
         answers = [answer for topic in future.value.responses for answer in topic.partitions]
         fetched = sum(len(answer.records or b"") for answer in answers)
+        if fetched:
+            self._batch_bytes = max(first_batch_size(answer.records) for answer in answers if answer.records)
         for answer in answers:
             partition, error = answer.partition_index, errors.for_code(answer.error_code)
             span, data = spans[partition], answer.records or b""
@@ -104,9 +114,11 @@ class Fetcher:
                 yield Chunk(partition, span[:0], span.start, out_of_range=True)
             elif error is not errors.NoError:
                 self._retry_after(error())
+            elif not data:
+                yield Chunk(partition, span[:0], answer.last_stable_offset)
             else:
                 aborted = [Aborted(one.first_offset, one.producer_id) for one in answer.aborted_transactions or ()]
-                size = 1 + 4 * FETCH_BYTES * len(data) // (fetched or 1)  # what compression may expand it to
+                size = 1 + 4 * FETCH_BYTES * len(data) // fetched  # what compression may expand it to
                 chunk = read_chunk(partition, span, answer.last_stable_offset, data, aborted, size)
                 if len(chunk.messages):
                     self._offset_bytes = len(chunk.messages.values[0]) + 64

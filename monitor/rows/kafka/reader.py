@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 # Each partition has an equal share of this. It is not fetched from when half its share is waiting until that is
 # nearly used. Batches come whole and can overshoot, so when all of it is taken the excess is dropped and fetched again.
-WAITING_BYTES = 24 << 20
+WAITING_BYTES = 14 << 20
 # How long all the others wait for a partition that has unread offsets and gives no message.
 PATIENCE_SECONDS = 5.0
 

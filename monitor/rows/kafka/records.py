@@ -86,6 +86,10 @@ def read_chunk(partition: int, span: range, end: int, data: bytes, aborted: Iter
     return Chunk(partition, span, end, messages, unreadable)
 
 
+def first_batch_size(data: bytes) -> int:
+    return _LENGTH_END + int.from_bytes(data[_LENGTH_END - 4 : _LENGTH_END])
+
+
 class _Transactions:
     def __init__(self, aborted: Iterable[Aborted]) -> None:
         self._ahead = sorted(aborted, reverse=True)
