@@ -9,10 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
+from msgspec.structs import replace
 
 from bench.speed.backlog import fitted, point, topic_of
 from bench.speed.report import ROUNDS, mark, print_table
 from bench.speed.rows import Shape, rounded, table, values
+from monitor.store.sealed import seal
+from monitor.store.store import Store
 from tests.services.kafka import Broker
 from tests.support.daemon import Project
 
@@ -50,14 +53,11 @@ def _time(project: Project, given: str, *commands: str, rounds: int = 1) -> Timi
 
 
 def _ledger(folder: Path, scale: int) -> Timings:
-    from monitor.store.store import Store
-
     project, given = fitted(folder, SHAPE), "1,000 ledger entries"
     project.run("pause", "--for", "1h", "--reason", "x")
-    ledger = Store(str(project.store)).ledger
-    event = ledger.head().event
-    for _ in range(1000 * scale):
-        ledger.append(lambda state, _: (event, state))
+    head = Store(str(project.store)).ledger.head()
+    for number in range(head.number + 1, 1000 * scale):
+        (project.store / "ledger" / f"{number:010}.json").write_bytes(seal(replace(head, number=number)))
     project.run("fit", "train.parquet")
     yield from _time(project, given, "--help", "status", rounds=ROUNDS)
     yield from _time(project, given, "history", "history --last 10", "resume", "pause --for 1h --reason x")

@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from bench.speed.backlog import cpu_seconds, drain, fitted, point, rows_read, topic_of
+from bench.speed.backlog import cpu_seconds, fitted, point, rows_read, topic_of
 from bench.speed.report import mark, print_table
 from bench.speed.rows import Shape, rounded
 from bench.speed.stopwatch import memory
@@ -17,7 +18,7 @@ SHAPE = Shape(64, "rounded", rounded)
 ROWS = 10_000_000
 MOST_MEGABYTES = 120
 IDLE_SECONDS = 15
-MANY_PARTITIONS, THEIR_ROWS = 200, 1_000_000
+MANY_PARTITIONS, THEIR_ROWS = 200, 400_000
 
 
 def run(folder: Path, only: str) -> None:
@@ -57,14 +58,18 @@ def _under_load(project: Project, broker: Broker) -> Iterator[list[str]]:
 
 
 def _many_partitions(project: Project, broker: Broker) -> Iterator[list[str]]:
-    with topic_of(broker, SHAPE, THEIR_ROWS, MANY_PARTITIONS) as topic:
-        point(project, broker, broker.topic())
-        with project.watcher() as watcher:
-            watcher.ready()
-            seconds, scored = drain(watcher, project, broker, topic, "kafka-python")
-            peak = memory(watcher.process.pid)
-    yield _memory_row(f"Peak memory, draining {THEIR_ROWS:,} rows from {MANY_PARTITIONS} partitions", peak)
-    yield ["Rows per CPU-second meanwhile", f"{round(scored / seconds, -3):,.0f}", ""]
+    for kilobytes in (16, 1000):
+        shape = replace(SHAPE, producer={"batch_size": 1000 * kilobytes})
+        with topic_of(broker, shape, THEIR_ROWS, MANY_PARTITIONS) as topic:
+            point(project, broker, topic)
+            with project.watcher() as watcher:
+                watcher.until(rows_read)
+                began = cpu_seconds(watcher)
+                watcher.until(lambda status: rows_read(status) >= THEIR_ROWS, 600)
+                rate, peak = THEIR_ROWS / (cpu_seconds(watcher) - began), memory(watcher.process.pid)
+        what = f"{MANY_PARTITIONS} partitions, producer batches of up to {kilobytes:,} kB"
+        yield _memory_row(f"{what}: peak memory", peak)
+        yield [f"{what}: rows per CPU-second", f"{round(rate, -3):,.0f}", ""]
 
 
 def _idle(project: Project, broker: Broker) -> Iterator[list[str]]:

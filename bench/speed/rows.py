@@ -78,7 +78,7 @@ def sometimes_bad(record: Record, chance: random.Random) -> str:
 
 @dataclass(frozen=True)
 class Shape:
-    """A kind of message, and how many of them make a backlog."""
+    """A kind of message."""
 
     width: int
     note: str
@@ -89,10 +89,6 @@ class Shape:
     @property
     def name(self) -> str:
         return f"{'vector of ' * (self.width > WIDEST_OBJECT)}{self.width:,}, {self.note}"
-
-    @property
-    def backlog(self) -> int:
-        return {16: 200_000, 64: 100_000, 384: 30_000, 1024: 10_000}[self.width]
 
     def training(self) -> pa.Table:
         return table(10_000, self.width, 1, self.category)

@@ -8,7 +8,7 @@ from pathlib import Path
 from bench.peers import peers_python
 from bench.speed.backlog import drain, fitted, point, topic_of
 from bench.speed.report import ROUNDS, against, print_table
-from bench.speed.rows import SHAPES, WIDEST_OBJECT, Shape
+from bench.speed.rows import SHAPES, Shape
 from bench.speed.timing import run_module
 from tests.services.kafka import Broker
 from tests.support.daemon import Project
@@ -24,6 +24,11 @@ HEAD = [
     "Ratio",
     "Target",
 ]
+# For each client and its peer, by width: the messages in the backlog, and the target.
+CONTESTS = {
+    ("kafka-python", "assembled"): {16: (100_000, 2), 64: (40_000, 3), 384: (20_000, 5), 1024: (10_000, 5)},
+    ("confluent", "tuned"): {16: (500_000, 1), 64: (200_000, 2), 384: (80_000, 2), 1024: (30_000, 2)},
+}
 
 
 def run(folder: Path, only: str) -> None:
@@ -34,13 +39,14 @@ def run(folder: Path, only: str) -> None:
 
 def _row(folder: Path, broker: Broker, shape: Shape) -> list[str]:
     project, cells = fitted(folder, shape), [shape.name]
-    targets = (2, 1) if shape.width == 16 else (3, 2) if shape.width <= WIDEST_OBJECT else (5, 2)
-    with topic_of(broker, shape, shape.backlog) as topic, topic_of(broker, shape, 1000) as warm_up:
-        for client, peer, target in zip(("kafka-python", "confluent"), ("assembled", "tuned"), targets, strict=True):
-            ours = _rate(shape, _driftmon(project, broker, warm_up, topic, client))
-            found = run_module(peers_python(), folder, f"peers.{peer}", ROUNDS, broker.address, topic, shape.backlog)
-            theirs = _rate(shape, json.loads(found))
-            cells += [f"{ours:,.0f}", f"{theirs:,.0f}", *against(ours / theirs, target)]
+    with topic_of(broker, shape, 1000) as warm_up:
+        for (client, peer), cases in CONTESTS.items():
+            count, target = cases[shape.width]
+            with topic_of(broker, shape, count) as topic:
+                ours = _rate(count, _driftmon(project, broker, warm_up, topic, client))
+                found = run_module(peers_python(), folder, f"peers.{peer}", ROUNDS, broker.address, topic, count)
+            theirs = _rate(count, json.loads(found))
+            cells += [f"{round(ours, -2):,.0f}", f"{round(theirs, -2):,.0f}", *against(ours / theirs, target)]
     return cells
 
 
@@ -51,7 +57,7 @@ def _driftmon(project: Project, broker: Broker, warm_up: str, topic: str, client
         return [drain(watcher, project, broker, topic, client) for _ in range(ROUNDS)]
 
 
-def _rate(shape: Shape, rounds: Sequence[tuple[float, int]]) -> float:
-    if short := [scored for _, scored in rounds if scored < 0.98 * shape.backlog]:
-        raise RuntimeError(f"{shape.name}: only {short[0]:,} of {shape.backlog:,} messages were scored")
-    return round(shape.backlog / statistics.median(seconds for seconds, _ in rounds), -2)
+def _rate(count: int, rounds: Sequence[tuple[float, int]]) -> float:
+    if short := [scored for _, scored in rounds if scored < 0.98 * count]:
+        raise RuntimeError(f"only {short[0]:,} of {count:,} messages were scored")
+    return count / statistics.median(seconds for seconds, _ in rounds)

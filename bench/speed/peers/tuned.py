@@ -69,5 +69,5 @@ def drain(broker: str, topic: str, group: str, messages: int) -> int:
 
 
 if __name__ == "__main__":
-    gc.freeze()
+    gc.set_threshold(20 * BATCH)
     report(drain)
