@@ -14,9 +14,7 @@ _SHIFT = 3
 
 class Sensitivity(NamedTuple):
     rise: float  # 0.25 means that the error must go up by 25% to exceed its limit
-    blind: tuple[
-        str, ...
-    ]  # named ones that can shift by three standard deviations and leave the error inside its limit
+    blind: tuple[str, ...]  # features outside vectors that can shift by 3 SD and leave the error inside its limit
 
 
 def sensitivity(model: Model, window: WindowConfig, detect: DetectConfig) -> Sensitivity:
