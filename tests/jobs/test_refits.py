@@ -322,6 +322,6 @@ def test_blame_after_a_refit_is_measured_from_the_live_rows_not_the_stored_ones(
     site.add_vectors("b", healthy(1000, seed=8))
     site.fit(components=4)
     assert site.drift(healthy(1000) + 3 * np.eye(10)[2]).outcome == "promoted"
-    verdict = site.judge(healthy(200, seed=3) + 3 * np.eye(10)[2] + 0.6 * np.eye(10)[7])
+    verdict = site.judge(healthy(200, seed=3) + 3 * np.eye(10)[2] + 0.4 * np.eye(10)[7])
     assert verdict.blame[0].feature == "f7"
-    assert verdict.blame[0].contribution > 0.5
+    assert verdict.blame[0].contribution > 0.8
