@@ -38,7 +38,7 @@ def test_the_bucket_and_the_database(open_site):
     site = open_site("s3")
     harms = [partial(faults.store_failing, trouble=trouble) for trouble in TROUBLES]
     harms += [faults.store_corrupted, faults.wrong_paths, faults.crowded_http]
-    harms += [faults.postgres_restarted, faults.roll_back_at] * 3
+    harms += [faults.postgres_restarted, faults.roll_back] * 3
     for harm in site.random.sample(harms, len(harms)):
         harm(site)
 
@@ -46,7 +46,7 @@ def test_the_bucket_and_the_database(open_site):
 def test_a_folder_and_a_clock(open_site):
     site = open_site("folder", own_clock=True)
     harms = [partial(faults.clock_jump, offset=offset) for offset in (200000, -200000, 7200, -7200)]
-    harms += [faults.store_corrupted, faults.roll_back_at, faults.kill_at, faults.freeze_at]
+    harms += [faults.store_corrupted, faults.roll_back, faults.kill_at, faults.freeze_at]
     for harm in site.random.sample(harms, len(harms)):
         harm(site)
 

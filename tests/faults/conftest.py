@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from tests.faults.promises import UNHURRIED_SECONDS
 from tests.faults.site import Site
 from tests.services.kafka import Broker
 
@@ -19,7 +20,7 @@ def open_site(request, tmp_path, postgres):
             s3 = request.getfixturevalue("s3") if store == "s3" else None
             site = stack.enter_context(Site(tmp_path, f"{seed} {request.node.name}", broker, postgres, s3, **options))
             stack.callback(lambda: print(site.summary()))
-            site.settle()
+            site.settle(seconds=UNHURRIED_SECONDS)
             return site
 
         yield opened

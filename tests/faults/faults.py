@@ -2,28 +2,28 @@
 
 import contextlib
 import math
-import os
-import signal
 import socket
 import time
 
-from confluent_kafka import TopicPartition
+from confluent_kafka import KafkaException, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from monitor.daemon.http import MAX_CONNECTIONS
 from monitor.rows.objects import open_objects
-from tests.faults.promises import HEALTHY
+from tests.faults.promises import HEALTHY, UNHURRIED_SECONDS
+from tests.faults.site import Site
 from tests.services.clock import set_clock
 from tests.services.tools import eventually
 
 # A refit makes at least this many writes between its claim and its promotion.
 STEPS = 16
+POSTGRES_STEPS = range(9, 14)
 
 
-def job_held(site, step=None, cause=None):
+def job_held(site, step=None, cause=Site.drift):
     """Start a job, and return its runner once that has stopped before a write. None if the job has fewer writes."""
     site.fleet.set_trap(site.random.randrange(STEPS) if step is None else step)
-    (cause or type(site).drift)(site)
+    cause(site)
 
     def pending(_):
         state = site.history.read()
@@ -31,19 +31,12 @@ def job_held(site, step=None, cause=None):
             yield from site.history.pending()
             yield from ["promise 6: a job is still in hand"] * bool(state.job)
 
-    site.until(pending)
+    site.until(pending, UNHURRIED_SECONDS)
     if held := site.fleet.clear_trap():
         site.say(f"held before: {held.step}")
         site.steps.append(held.step)
     site.check()
     return held
-
-
-@contextlib.contextmanager
-def in_a_job(site, step=None):
-    """Gives a function that lets the held runner go on, into the fault."""
-    held = job_held(site, step)
-    yield lambda: site.fleet.wake(held)
 
 
 def forced_refit(site):
@@ -59,7 +52,7 @@ def catch_up(site):
     site.add_vectors(10)
 
 
-def kill_at(site, step=None, cause=None):
+def kill_at(site, step=None, cause=Site.drift):
     """SIGKILL the runner and a watcher together. Returns False if the job has no such step."""
     if held := job_held(site, step, cause):
         for service in {site.fleet.owner(held.pid), site.random.choice(site.fleet.watchers)}:
@@ -70,7 +63,7 @@ def kill_at(site, step=None, cause=None):
 
 
 def kill_at_random(site, kills):
-    site.random.choice([type(site).drift] * 3 + [forced_refit, catch_up])(site)
+    site.random.choice([Site.drift] * 3 + [forced_refit, catch_up])(site)
     for _ in range(kills):
         time.sleep(site.random.uniform(0, 1.5))
         job = site.history.read().job
@@ -91,15 +84,15 @@ def freeze_at(site, step=None):
     return bool(held)
 
 
-def roll_back_at(site, step=None):
+def roll_back(site):
     if site.history.read().pin == "v1":
         site.drift()
-        site.settle()
-    with in_a_job(site, step) as go_on:
-        job = site.request("rollback", "v1")
-        site.history.read()
-        site.history.owed = site.history.promotions
-        go_on()
+        site.settle(seconds=UNHURRIED_SECONDS)
+    held = job_held(site)
+    job = site.request("rollback", "v1")
+    site.history.read()
+    site.history.owed = site.history.promotions
+    site.fleet.wake(held)
     site.until(lambda _: site.history.pending())
     assert site.history.outcomes[job].outcome == "rolled_back", f"promise 4: {site.history.outcomes[job]}"
     site.shown("that v1 has drifted", lambda s: s.get('model_info{version="v1"}') and s['state{state="drifted"}'])
@@ -154,7 +147,7 @@ def partitions_added(site):
     site.feeder.stop()
     count = site.feeder.partitions = site.feeder.partitions + 1
     site.broker.admin.create_partitions([NewPartitions(site.topic, count)])[site.topic].result(60)
-    eventually(lambda: len(site.broker.ends(site.topic)) == count, ignoring=(Exception,))
+    eventually(lambda: len(site.broker.ends(site.topic)) == count, ignoring=(KafkaException,))
     site.feeder.start()
     site.drift()
     site.settle("partition added")
@@ -193,9 +186,10 @@ def retention_first(site):
     site.settle("retention before reading")
 
 
-def store_failing(site, trouble, step=None):
-    with in_a_job(site, step) as go_on, site.gate.failing(trouble):
-        go_on()
+def store_failing(site, trouble):
+    held = job_held(site)
+    with site.gate.failing(trouble):
+        site.fleet.wake(held)
         site.shown(f"that the store is {trouble}", lambda samples: samples["store_up"] == 0)
         site.check()
     site.settle(f"store {trouble}")
@@ -213,11 +207,17 @@ def store_corrupted(site):
         yield
         objects.put(key, whole)
 
-    with _frozen(site.fleet.services):  # or a routine entry might come after the damaged one
-        stack = contextlib.ExitStack()
-        stack.enter_context(damaged(objects.list("ledger")[-1].key))
-    with stack:
-        site.shown("a damaged ledger", lambda samples: samples["store_up"] == 0, readable=False)
+    def spoil_newest(scraped):
+        """Again if an entry that was already on its way comes after the damaged one."""
+        if (key := objects.list("ledger")[-1].key) not in spoilt:
+            spoilt.add(key)
+            stack.enter_context(damaged(key))
+        if any(samples.get("store_up") != 0 for samples in scraped.values()):
+            yield "promise 6: the metrics do not show a damaged ledger"
+
+    spoilt = set()
+    with contextlib.ExitStack() as stack:
+        site.until(spoil_newest, readable=False)
     with damaged(f"models/{site.history.read().pin}.model"):
         for watcher in list(site.fleet.watchers):
             site.fleet.replace(watcher)
@@ -226,41 +226,31 @@ def store_corrupted(site):
     site.settle("store corrupted")
 
 
-@contextlib.contextmanager
-def _frozen(services):
-    for service in services:
-        os.killpg(service.process.pid, signal.SIGSTOP)
-    time.sleep(0.5)  # for requests that are already on their way
-    yield
-    for service in services:
-        os.killpg(service.process.pid, signal.SIGCONT)
-
-
-def postgres_restarted(site, step=None):
+def postgres_restarted(site):
     """The runner is held at one of its writes to the table, and goes on when the server has crashed."""
-    with in_a_job(site, site.random.randrange(9, 14) if step is None else step) as go_on:
-        site.postgres.stop()
-        try:
-            go_on()
-            waiting = ["promise 6: the status does not show the outage"]
-            site.until(lambda _: waiting * ("outage" not in str(site.project.json("status")["job"])), readable=False)
-        finally:
-            site.postgres.start()
+    held = job_held(site, site.random.choice(POSTGRES_STEPS))
+    site.postgres.stop()
+    try:
+        site.fleet.wake(held)
+        waiting = ["promise 6: the status does not show the outage"]
+        site.until(lambda _: waiting * ("outage" not in str(site.project.json("status")["job"])), readable=False)
+    finally:
+        site.postgres.start()
     site.settle("PostgreSQL restarted")
 
 
 def clock_jump(site, offset):
     """The fleet's clock goes to this offset from true time in the middle of a job, and stays there."""
-    with in_a_job(site) as go_on:
-        set_clock(site.clock, offset)
-        go_on()
-    site.settle("clock jump")
+    held = job_held(site)
+    set_clock(site.clock, offset)
     jumped = time.time() + offset
-    site.shown("the new time", lambda samples: abs(samples.get("window_timestamp_seconds", 0) - jumped) < 600)
+    site.shown("the new time", lambda samples: abs(samples.get("last_row_timestamp_seconds", 0) - jumped) < 600)
+    site.fleet.wake(held)
+    site.settle("clock jump")
 
 
 def crowded_http(site):
-    """Clients that never finish a request, and others that never read the answer, all through a refit."""
+    """Clients that never finish a request, and others that never read the answer, during a refit."""
     site.drift()
     with contextlib.ExitStack() as stack:
         for watcher in site.fleet.watchers:

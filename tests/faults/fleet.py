@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
@@ -22,12 +23,11 @@ class Fleet:
         self.watchers, self.workers = [], []
         self.kills = 0
         self._project = project
-        self._trap, self._taken = project.folder / "trap", project.folder / "taken"
+        self._trap = project.folder / "trap"
         self._trap.mkdir()
-        self._taken.mkdir()
-        self._read = {}
+        self._journals, self._read = {}, Counter()
         path = os.pathsep.join(map(str, [Path(__file__).with_name("probe"), ROOT]))
-        self._environment = {"PYTHONPATH": path, "FAULTS_FOLDER": str(project.folder), **environment}
+        self._environment = {"PYTHONPATH": path, "FAULTS_TRAP": str(self._trap), **environment}
 
     @property
     def services(self):
@@ -35,8 +35,11 @@ class Fleet:
 
     def add(self, kind):
         """Start a `watcher` or a `worker`."""
-        with mock.patch.dict(os.environ, self._environment):
+        journal = self._project.folder / f"taken-{len(self._journals)}"
+        journal.touch()
+        with mock.patch.dict(os.environ, self._environment, FAULTS_JOURNAL=str(journal)):
             service = getattr(self._project, kind)()
+        self._journals[service] = journal
         (self.watchers if kind == "watcher" else self.workers).append(service)
         return service
 
@@ -76,14 +79,14 @@ class Fleet:
         return found
 
     def newly_taken(self):
-        """Each watcher's process id, living or dead, with the serial numbers that it took since the last call."""
-        for path in self._taken.iterdir():
-            with path.open("rb") as file:
-                file.seek(self._read.get(path, 0))
+        """Each watcher, living or dead, with the serial numbers that it took since the last call."""
+        for service, journal in self._journals.items():
+            with journal.open("rb") as file:
+                file.seek(self._read[service])
                 lines = file.read().rpartition(b"\n")[0]
             if lines:
-                self._read[path] = self._read.get(path, 0) + len(lines) + 1
-                yield int(path.name), set(map(int, lines.split()))
+                self._read[service] += len(lines) + 1
+                yield service, set(map(int, lines.split()))
 
     def set_trap(self, step):
         """The next job's runner will stop before this write, counted from 0 at its claim."""

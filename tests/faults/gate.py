@@ -13,6 +13,8 @@ WRITES = (b"PUT /", b"POST /", b"DELETE /")
 
 
 class _Relay(BaseRequestHandler):
+    _writing = False  # whether the request in hand is a write
+
     def handle(self):
         with (
             contextlib.suppress(OSError),
@@ -42,9 +44,6 @@ class _Relay(BaseRequestHandler):
             self.server.mended.wait(1)
         to.sendall(data)
         return True
-
-    def setup(self):
-        self._writing = False
 
     def _refuse(self, status, code):
         body = f"<Error><Code>{code}</Code></Error>"

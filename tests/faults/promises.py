@@ -10,6 +10,7 @@ from monitor.store.store import Store
 from tests.support.targets import assert_projects
 
 RECOVERY_SECONDS = 60
+UNHURRIED_SECONDS = 240  # for a wait that follows no fault
 # The longest that `healthy` may stand on a window, while rows are being sent and none is judged.
 FRESH_SECONDS = 35
 COUNTED = [f'rows_total{{outcome="{outcome}"}}' for outcome in ("scored", "invalid", "skipped")]
@@ -22,14 +23,14 @@ class Rows:
 
     def __init__(self, fleet, feeder):
         self._fleet, self._feeder = fleet, feeder
-        self._taken, self._by_pid = set(), defaultdict(set)
+        self._taken, self._by_watcher = set(), defaultdict(set)
         self.checked = 0
 
     def unread(self, count):
         """Those of the first `count` rows that no watcher has taken."""
-        for pid, serials in self._fleet.newly_taken():
+        for watcher, serials in self._fleet.newly_taken():
             self._taken |= serials
-            self._by_pid[pid] |= serials
+            self._by_watcher[watcher] |= serials
         missing = [serial for serial in self._feeder.delivered[self.checked : count] if serial not in self._taken]
         self.checked = self.checked if missing else count
         return missing
@@ -37,10 +38,10 @@ class Rows:
     def excuse(self, serials):
         self._taken.update(serials)
 
-    def uncounted(self):
+    def taken(self):
         """How many rows each living watcher has taken so far, for `pending` to hold its counters to."""
         self.unread(self.checked)
-        return {watcher: len(self._by_pid[watcher.process.pid]) for watcher in self._fleet.watchers}
+        return {watcher: len(self._by_watcher[watcher]) for watcher in self._fleet.watchers}
 
     def pending(self, count, taken, scraped):
         if missing := self.unread(count):

@@ -119,7 +119,7 @@ class Site:
     def settle(self, fault=None, seconds=RECOVERY_SECONDS):
         """A fault has just ended. Check all six promises."""
         ended, before = time.monotonic(), self.health.scrape()
-        sent, taken = len(self.feeder.delivered), self.rows.uncounted()
+        sent, taken = len(self.feeder.delivered), self.rows.taken()
 
         def pending(scraped):
             state = self.history.read()

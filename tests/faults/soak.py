@@ -8,6 +8,8 @@ import numpy as np
 import psutil
 import pytest
 
+from tests.faults.promises import UNHURRIED_SECONDS
+
 SECONDS = 60 * float(os.environ.get("MINUTES", "20"))
 # How far the median of the last quarter may be above that of the second. The first is for warming up.
 ALLOWED = {"MB": 8, "threads": 2, "descriptors": 3}
@@ -26,7 +28,7 @@ def test_memory_threads_and_descriptors_stay_flat(open_site):
     end = time.monotonic() + SECONDS
     while time.monotonic() < end:
         site.drift()
-        site.settle("drift", seconds=300)  # there is no fault here to recover from in time
+        site.settle("drift", UNHURRIED_SECONDS)
         for service in site.fleet.services:
             samples[service].append(usage(service))
 

@@ -9,7 +9,7 @@ def test_killed_frozen_and_overruled_runners(open_site):
     faults.kill_at_random(site, kills=4)
     faults.kill_at(site, cause=faults.forced_refit)
     faults.freeze_at(site)
-    faults.roll_back_at(site)
+    faults.roll_back(site)
 
 
 def test_a_failing_broker(open_site):

@@ -12,8 +12,7 @@ import sys
 import time
 from pathlib import Path
 
-FOLDER = Path(os.environ["FAULTS_FOLDER"])
-TRAP = FOLDER / "trap"
+TRAP = Path(os.environ["FAULTS_TRAP"])
 SERIAL = slice(len('{"serial":"'), len('{"serial":"000000000'))
 
 
@@ -21,11 +20,11 @@ def note_rows():
     from monitor.daemon.judge import Judge
 
     take = Judge.take
-    journal = (FOLDER / "taken" / str(os.getpid())).open("ab", buffering=0)
+    journal = os.open(os.environ["FAULTS_JOURNAL"], os.O_WRONLY | os.O_APPEND)
 
     def noting(self, messages, source):
         verdicts = take(self, messages, source)
-        journal.write(b"".join(value[SERIAL] + b"\n" for value in messages.values))
+        os.write(journal, b"".join(value[SERIAL] + b"\n" for value in messages.values))
         return verdicts
 
     Judge.take = noting
