@@ -52,10 +52,19 @@ def rows_read(status: dict[str, Any]) -> int:
     return status["counts"]["scored"] + sum(status["counts"]["invalid"].values())
 
 
+def until_read(watcher: Watcher, rows: int) -> dict[str, Any]:
+    """It asks seldom, since each answer costs the watcher CPU time."""
+    for _ in range(2000):
+        time.sleep(0.3)
+        if rows_read(status := watcher.status()) >= rows:
+            return status
+    raise TimeoutError(f"the watcher did not read {rows:,} rows: {watcher.log[-2000:]}")
+
+
 def drain(watcher: Watcher, project: Project, broker: Broker, topic: str, client: str) -> tuple[float, int]:
     """The CPU seconds that a running watcher takes to join a group and read a topic, and the rows that it scores."""
     before, count = watcher.status(), sum(broker.ends(topic).values())
     began = cpu_seconds(watcher)
     point(project, broker, topic, client)
-    after = watcher.until(lambda status: rows_read(status) >= rows_read(before) + count, 300)
+    after = until_read(watcher, rows_read(before) + count)
     return cpu_seconds(watcher) - began, after["counts"]["scored"] - before["counts"]["scored"]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.speed.backlog import cpu_seconds, fitted, point, rows_read, topic_of
+from bench.speed.backlog import cpu_seconds, fitted, point, rows_read, topic_of, until_read
 from bench.speed.report import mark, print_table
 from bench.speed.rows import Shape, rounded
 from bench.speed.stopwatch import memory
@@ -65,7 +65,7 @@ def _many_partitions(project: Project, broker: Broker) -> Iterator[list[str]]:
             with project.watcher() as watcher:
                 watcher.until(rows_read)
                 began = cpu_seconds(watcher)
-                watcher.until(lambda status: rows_read(status) >= THEIR_ROWS, 600)
+                until_read(watcher, THEIR_ROWS)
                 rate, peak = THEIR_ROWS / (cpu_seconds(watcher) - began), memory(watcher.process.pid)
         what = f"{MANY_PARTITIONS} partitions, producer batches of up to {kilobytes:,} kB"
         yield _memory_row(f"{what}: peak memory", peak)

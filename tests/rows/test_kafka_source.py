@@ -98,6 +98,12 @@ def test_a_backlog_larger_than_the_buffers_comes_in_time_order(topic):
     assert list(map(int, stream.follow().read(30_000).values)) == list(range(30_000))
 
 
+def test_batches_that_are_far_more_than_the_buffers_hold_come_whole_and_in_time_order(topic):
+    stream, count = topic(40), 3600
+    stream.send(numbered(count, size=10_000), times=THEN + np.arange(count), linger_ms=5000)
+    assert list(map(float, stream.follow().read(count).values)) == list(range(count))
+
+
 def test_newest_and_sample_follow_record_time_across_partitions(topic):
     stream = topic(3)
     partitions = [2] * 400 + [0, 0, 0, 1] * 150

@@ -15,7 +15,7 @@ from kafka.protocol.consumer import FetchRequest
 
 from monitor.rows.kafka.client import FETCH_BYTES, Chunk
 from monitor.rows.kafka.reader import WAITING_BYTES
-from monitor.rows.kafka.records import Aborted, first_batch_size, read_chunk
+from monitor.rows.kafka.records import Aborted, first_batch, read_chunk
 
 SIZES = {
     "fetch_max_bytes": FETCH_BYTES,
@@ -106,7 +106,7 @@ class Fetcher:
         answers = [answer for topic in future.value.responses for answer in topic.partitions]
         fetched = sum(len(answer.records or b"") for answer in answers)
         if fetched:
-            self._batch_bytes = max(first_batch_size(answer.records) for answer in answers if answer.records)
+            self._batch_bytes = max(first_batch(answer.records)[1] for answer in answers if answer.records)
         for answer in answers:
             partition, error = answer.partition_index, errors.for_code(answer.error_code)
             span, data = spans[partition], answer.records or b""
@@ -119,10 +119,19 @@ class Fetcher:
             else:
                 aborted = [Aborted(one.first_offset, one.producer_id) for one in answer.aborted_transactions or ()]
                 size = 1 + 4 * FETCH_BYTES * len(data) // fetched  # what compression may expand it to
-                chunk = read_chunk(partition, span, answer.last_stable_offset, data, aborted, size)
+                chunk = read_chunk(
+                    partition, self._with_room(span, data), answer.last_stable_offset, data, aborted, size
+                )
                 if len(chunk.messages):
                     self._offset_bytes = len(chunk.messages.values[0]) + 64
                 yield chunk
+
+    def _with_room(self, span: range, data: bytes) -> range:
+        """Where whole batches are far more than the reader can hold, only the part of one that it would keep."""
+        if self._partitions * self._batch_bytes <= 2 * WAITING_BYTES:
+            return span
+        rows = 1 + int(WAITING_BYTES / self._partitions / self._offset_bytes)
+        return range(span.start, min(span.stop, max(span.start, first_batch(data)[0]) + rows))
 
     def _retry_after(self, error: Exception) -> None:
         if not isinstance(error, errors.RetriableError | errors.Cancelled):

@@ -12,8 +12,9 @@ from monitor.rows.source import NO_END, NO_MESSAGES, Messages, Polled
 
 log = logging.getLogger(__name__)
 
-# Each partition has an equal share of this. It is not fetched from when half its share is waiting until that is
-# nearly used. Batches come whole and can overshoot, so when all of it is taken the excess is dropped and fetched again.
+# Each partition has an equal share of this. Once half of it is taken, a partition that has half its share waiting is
+# not fetched from until that is nearly used. Batches come whole and can overshoot, so when all of it is taken the
+# excess is dropped and fetched again.
 WAITING_BYTES = 14 << 20
 # How long all the others wait for a partition that has unread offsets and gives no message.
 PATIENCE_SECONDS = 5.0
@@ -77,7 +78,9 @@ class Reader:
 
     def _fetch(self, timeout: float) -> None:
         lanes, behind = self._merge.lanes, self._behind() - self._stalled
-        self._full = {p for p, lane in lanes.items() if lane.size > self._share // (8 if p in self._full else 2)}
+        crowded = sum(lane.size for lane in lanes.values()) > WAITING_BYTES // 2
+        suspects = lanes if crowded else self._full
+        self._full = {p for p in suspects if lanes[p].size > self._share // (8 if p in self._full else 2)}
         room = [p for p, span in self._unread.items() if span and p not in self._full]
         wanted = {p: self._unread[p] for p in sorted(room, key=lambda p: lanes[p].last_key)}
         awaited = {p for p in behind if not lanes[p].size}

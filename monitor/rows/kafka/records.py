@@ -79,15 +79,16 @@ def read_chunk(partition: int, span: range, end: int, data: bytes, aborted: Iter
         position = max(position, min(after, span.stop))
     span = range(span.start, position)
     try:
-        messages = _messages(partition, b"".join(bodies), np.array(heads)).within(span) if bodies else NO_MESSAGES
+        messages = _messages(partition, span, b"".join(bodies), np.array(heads)) if bodies else NO_MESSAGES
     except (IndexError, ValueError):
         log.warning("skipping partition %d from offset %d to %d: malformed records", partition, span.start, span.stop)
         return Chunk(partition, span, end, unreadable=len(span))
     return Chunk(partition, span, end, messages, unreadable)
 
 
-def first_batch_size(data: bytes) -> int:
-    return _LENGTH_END + int.from_bytes(data[_LENGTH_END - 4 : _LENGTH_END])
+def first_batch(data: bytes) -> tuple[int, int]:
+    """Its first offset, and its size in bytes."""
+    return int.from_bytes(data[:8]), _LENGTH_END + int.from_bytes(data[8:_LENGTH_END])
 
 
 class _Transactions:
@@ -139,7 +140,7 @@ def _body(batch: memoryview, codec: int) -> Buffer:
     return body
 
 
-def _messages(partition: int, body: bytes, heads: Integers) -> Messages:
+def _messages(partition: int, span: range, body: bytes, heads: Integers) -> Messages:
     """`heads` has a row for each batch in `body`: its count, first offset and time, and whether records add to that."""
     data = np.frombuffer(body, np.uint8)
     first_offsets, first_times, own_times = heads[:, 1:].repeat(heads[:, 0], axis=0).T
@@ -151,7 +152,8 @@ def _messages(partition: int, body: bytes, heads: Integers) -> Messages:
     offset_deltas, at = _varints(data, at)
     key_sizes, at = _varints(data, at)
     sizes, at = _varints(data, at + np.maximum(key_sizes, 0))
-    live = sizes >= 0  # the others are tombstones
+    offsets = first_offsets + offset_deltas
+    live = (sizes >= 0) & (offsets >= span.start) & (offsets < span.stop)  # a tombstone has no size
     at, stops, ends = at[live], (at + sizes)[live], (fields + lengths)[live]
     values = [body[start:stop] for start, stop in zip(at.tolist(), stops.tolist(), strict=True)]
     headed = np.flatnonzero(data[stops])
@@ -159,7 +161,7 @@ def _messages(partition: int, body: bytes, heads: Integers) -> Messages:
         if body.find(_SCHEMA_HEADER, start, end) >= 0:
             values[i] = _schema_id(body, start) + values[i]
     stamps = first_times + time_deltas * own_times
-    return stamped(partition, values, (first_offsets + offset_deltas)[live], stamps[live])
+    return stamped(partition, values, offsets[live], stamps[live])
 
 
 def _starts(body: bytes) -> Integers:
