@@ -177,15 +177,14 @@ def _override(raw: dict[str, Any], setting: str) -> None:
     if not (key and equals):
         raise InputError(f"--set takes key.path=value, such as window.rows=500, not {setting!r}")
     *parents, last = re.sub(r"\[(\d+)\]", r".\1", key).split(".")
+    value = _marked(_parse(os.fsencode(text), f"the value of --set {key}"))
     node: Any = raw
     try:
         for part in parents:
             if isinstance(node, dict) and node.get(part) is None:
                 node[part] = {}
             node = node[int(part) if isinstance(node, list) else part]
-        node[int(last) if isinstance(node, list) else last] = _marked(_parse(os.fsencode(text), f"the value of --set {key}"))
-    except InputError:
-        raise
+        node[int(last) if isinstance(node, list) else last] = value
     except (IndexError, TypeError, ValueError):
         raise InputError(f"--set {key}: the config has no such section or list item") from None
 
