@@ -16,13 +16,16 @@ from monitor.cli.times import record_time
 from monitor.config.model import RULES, Kernel, ModelConfig, Scale, Solver
 from monitor.config.root import Config
 from monitor.errors import InputError
+from monitor.wording import listed
 
 if TYPE_CHECKING:
     from monitor.model.model import Model
 
+_UNSEEN = "`error` stays inside its limit, so only `shifted` can follow"
+
 Promote = Annotated[bool, typer.Option("--promote", help="Pin it, even if the store already has a pinned model.")]
 Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the history.")]
-Names = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out. Repeatable.")]
+Exclude = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out. Repeatable.")]
 
 
 def fit(
@@ -38,7 +41,7 @@ def fit(
     solver: Annotated[Solver | None, typer.Option(help="auto chooses by the table's shape.")] = None,
     kernel: Annotated[Kernel | None, typer.Option(help="rbf is for curved data.")] = None,
     whiten: Annotated[bool | None, typer.Option(help="Give every projected column unit variance.")] = None,
-    exclude: Names = None,
+    exclude: Exclude = None,
     promote: Promote = False,
     reason: Reason = None,
     as_json: Json = False,
@@ -66,7 +69,7 @@ def import_(
     config: Config,
     arrays: Annotated[Path, typer.Argument(help="A .npz or .json: `mean`, `components`, maybe `scale`, `features`.")],
     reference: Annotated[str, typer.Argument(help="Healthy rows in time order, to measure the baseline on.")],
-    exclude: Names = None,
+    exclude: Exclude = None,
     promote: Promote = False,
     reason: Reason = None,
     as_json: Json = False,
@@ -128,7 +131,7 @@ def _describe(model: "Model", facts: dict[str, Any], window_rows: int) -> str:
         "Categories": ", ".join(model.features.categories),
         "Components": f"{model.k:,}, with {model.explained_variance_ratio.sum():.1%} of the variance; {origin.choice}",
         "Detects": f"a rise in error of {facts['smallest_rise']:.0%} or more, in windows of {window_rows:,} rows",
-        "Blind to": _blind(blind) if blind else "",
+        "Blind to": f"a 3 SD shift in {listed(blind)}: {_UNSEEN}" if blind else "",
     }
     head = (
         f"{version} is pinned." if facts["pinned"] else f"{version} is ready. Pin it with: driftmon promote {version}"
@@ -140,8 +143,3 @@ def _describe(model: "Model", facts: dict[str, Any], window_rows: int) -> str:
         if text
     ]
     return "\n".join([head, *body])
-
-
-def _blind(names: list[str]) -> str:
-    more = f" and {len(names) - 8:,} more" if len(names) > 8 else ""
-    return f"a 3 SD shift in {', '.join(names[:8])}{more}: `error` stays inside its limit, so only `shifted` can follow"

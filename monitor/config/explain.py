@@ -1,6 +1,5 @@
 """Turns a validation error into one message with the key, its value, and what is allowed."""
 
-import difflib
 import re
 import reprlib
 from typing import Any
@@ -10,6 +9,7 @@ from msgspec import inspect as info
 
 from monitor.config.root import Config
 from monitor.config.values import Secret
+from monitor.wording import did_you_mean
 
 _PLAIN = {info.StrType: "text", info.BoolType: "true or false", info.DictType: "a mapping"}
 _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
@@ -24,7 +24,7 @@ def explain(error: msgspec.ValidationError, raw: dict[str, Any]) -> str:
         name, known = f"{key}.{field[2]}".lstrip("."), _keys(kind, value)
         if field[1].startswith("missing"):
             return f"the config needs `{name}`: {_allowed(_step(kind, value, field[2]))}"
-        hint = "".join(f" Did you mean `{near}`?" for near in difflib.get_close_matches(field[2], known, 1))
+        hint = did_you_mean(field[2], known, "`{}`".format)
         return f"unknown config key `{name}`.{hint} The keys of {where} are: {', '.join(known)}"
     if place.startswith("`key`"):
         return f"the keys of {where} must be text"

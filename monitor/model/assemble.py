@@ -10,10 +10,10 @@ from monitor.drift.baseline import Baseline, folds
 from monitor.errors import InputError
 from monitor.model.calibrate import calibrate
 from monitor.model.features import Features, Matrix, Problem, Rows
-from monitor.pca.diagnostics import listed
 from monitor.pca.pca import Pca
 from monitor.pca.projection import whitening
 from monitor.pca.training import Training
+from monitor.wording import listed
 
 Ranges = Mapping[int, range]
 

@@ -17,8 +17,8 @@ from monitor.model.model import Model, Provenance
 from monitor.model.reading.names import UNNAMED
 from monitor.model.survey import MEMORY_CELLS, Survey, Tables
 from monitor.pca.agreement import agreement
-from monitor.pca.diagnostics import listed
 from monitor.pca.given import Given
+from monitor.wording import listed
 
 _SCALERS = ("StandardScaler", "RobustScaler", "MinMaxScaler", "MaxAbsScaler")
 _PCAS = ("PCA", "IncrementalPCA")

@@ -1,6 +1,5 @@
 """Settles what each column of a training table is: a number, a vector, a category, or something to leave out."""
 
-import difflib
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -15,7 +14,7 @@ from monitor.model.columns import as_texts
 from monitor.model.features import MAX_FEATURES, Features, Matrix, Table
 from monitor.model.reading.names import Names
 from monitor.model.reading.settle import NESTED, Settler
-from monitor.pca.diagnostics import listed
+from monitor.wording import did_you_mean, listed
 
 MAX_CATEGORIES = 200
 # With fewer values than this, a pattern in them is no evidence.
@@ -94,7 +93,7 @@ def _respelled(recipe: ModelConfig, present: list[str]) -> ModelConfig:
 def _check_named(recipe: ModelConfig, present: list[str]) -> None:
     for name in recipe.wanted + recipe.exclude:
         if name not in present:
-            hint = "".join(f" Did you mean {near!r}?" for near in difflib.get_close_matches(name, present, 1))
+            hint = did_you_mean(name, present)
             raise InputError(
                 f"the recipe names a column {name!r} that the rows lack.{hint} They have: {listed(present)}"
             )

@@ -9,6 +9,7 @@ from monitor.model.sensitivity import Sensitivity, sensitivity
 from monitor.pages.chart import Axis, Chart, number
 from monitor.pages.html import Html, answer, card, join, moment, page, row, table, tag
 from monitor.pca.compare import principal_angles
+from monitor.wording import listed
 
 _SHOWN_COMPONENTS = 6
 _SHOWN_LOADINGS = 5
@@ -16,7 +17,7 @@ _SHOWN_LOADINGS = 5
 
 def model_report(model: Model, parent: Model | None, window: WindowConfig, detect: DetectConfig) -> str:
     origin, reach = model.provenance, sensitivity(model, window, detect)
-    blind = f"Cannot see a 3 SD shift in: {_some(reach.blind)}" if reach.blind else None
+    blind = f"Cannot see a 3 SD shift in: {listed(reach.blind)}" if reach.blind else None
     warnings = [tag("p", warning) for warning in model.warnings]
     return page(
         f"driftmon model {model.version}",
@@ -39,10 +40,6 @@ def model_report(model: Model, parent: Model | None, window: WindowConfig, detec
         ),
         row(card("Provenance", _provenance(model))),
     )
-
-
-def _some(names: tuple[str, ...]) -> str:
-    return ", ".join(names[:8]) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")
 
 
 def _component_axis(count: int) -> Axis:
@@ -123,8 +120,8 @@ def _provenance(model: Model) -> Html:
         "Parent": origin.parent,
         "Offsets": ", ".join(f"partition {p}: {a:,} to {b - 1:,}" for p, (a, b) in sorted(origin.ranges.items())),
         "Stored rows mixed in": origin.stored_rows and f"{origin.stored_rows:,}",
-        "Features": _some(model.features.names),
-        "Categories": _some(model.features.categories),
+        "Features": listed(model.features.names),
+        "Categories": listed(model.features.categories),
         "Left out": "; ".join(f"{name}: {why}" for name, why in origin.left_out.items()),
         "Solver": origin.solver,
         "Recipe": ", ".join(f"{key}: {value}" for key, value in asdict(recipe).items() if value not in (None, ())),

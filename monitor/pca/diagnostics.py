@@ -7,13 +7,7 @@ import numpy as np
 from monitor.pca.pca import Pca
 from monitor.pca.solvers import rank
 from monitor.pca.training import Training
-
-_LISTED = 8
-
-
-def listed(names: Sequence[str]) -> str:
-    rest = len(names) - _LISTED
-    return ", ".join(names[:_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")
+from monitor.wording import listed
 
 
 def diagnose(pca: Pca, training: Training, names: Sequence[str]) -> list[str]:

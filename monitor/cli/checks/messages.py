@@ -13,8 +13,8 @@ from monitor.model.model import Model
 from monitor.model.watch import judge
 from monitor.rows.decode.open import open_decoder, to_table
 from monitor.rows.source import Messages
+from monitor.wording import listed
 
-_SHOWN = 8
 _NONE = Finding("messages", "warning", "there are no rows to try yet")
 _MEND = "Compare `source.format` and `source.root` with what the producer writes"
 
@@ -39,7 +39,7 @@ def check_messages(config: Config, model: Model | None, messages: Messages) -> C
 
 def _without_model(config: Config, messages: Messages) -> Finding:
     if columns := list(to_table(config.source, messages.values, config.model)):
-        return Finding("messages", "ok", f"the newest {len(messages)} have the columns {_listed(columns)}")
+        return Finding("messages", "ok", f"the newest {len(messages)} have the columns {listed(columns)}")
     return Finding("messages", "error", f"none of the newest {len(messages)} is {config.source.format}. {_MEND}")
 
 
@@ -49,21 +49,17 @@ def _decoded(config: Config, model: Model, rows: Rows, origins: Sequence[str], v
     if rows.problems:
         causes = Counter(" in ".join(filter(None, problem)) for problem in rows.problems.values())
         counted = [f"{count} {cause}" for cause, count in causes.most_common()]
-        detail += f"; invalid: {_listed(counted)} (the first at {origins[min(rows.problems)]})"
+        detail += f"; invalid: {listed(counted)} (the first at {origins[min(rows.problems)]})"
     if 2 * len(rows.problems) > len(rows):
-        mend = f"{_MEND}; {model.version} reads {_listed(model.features.names)}"
+        mend = f"{_MEND}; {model.version} reads {listed(model.features.names)}"
         return Finding("messages", "error", f"{detail}. {mend}", figures)
     # The verdict knows which features were often missing in training too.
     if any(fault.kind == "missing" for fault in verdict.faults) and (absent := _absent(model, rows.valid())):
         mend = "Add them to the messages, or fit a model without them"
-        return Finding("messages", "error", f"{detail}, but none has {_listed(absent)}. {mend}", figures)
+        return Finding("messages", "error", f"{detail}, but none has {listed(absent)}. {mend}", figures)
     return Finding("messages", "warning" if rows.problems else "ok", detail, figures)
 
 
 def _absent(model: Model, rows: Rows) -> list[str]:
     numbers = [model.features.names[i] for i in np.flatnonzero(np.isnan(rows.values).all(axis=0))]
     return numbers + [name for name, column in rows.categories.items() if all(cell is None for cell in column)]
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:_SHOWN]) + (f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else "")

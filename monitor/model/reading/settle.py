@@ -21,7 +21,7 @@ from monitor.model.features import MAX_FEATURES
 from monitor.model.reading.cells import LEADING_ZERO, PLAIN_NUMBERS, Invalid, number, seconds, vector
 from monitor.model.reading.convert import Column, category_column, convert, vector_column
 from monitor.model.reading.names import Names, Spellings, quoted
-from monitor.pca.diagnostics import listed
+from monitor.wording import listed
 
 Kind = Literal["number", "vector", "time", "text", "code"]
 

@@ -1,11 +1,11 @@
 """Turns what a Kafka library reports into the real cause, and what to do about it."""
 
-import difflib
 import re
 from collections.abc import Iterable
 
 from monitor.config.kafka import KafkaConfig
 from monitor.errors import Unavailable
+from monitor.wording import did_you_mean
 
 _ADVICE = (
     (r"TopicAuthorization|TOPIC_AUTHORIZATION", "access to the topic is denied: grant {topic_acl}"),
@@ -35,7 +35,7 @@ class NoSuchTopic(Unavailable):
 
 
 def no_such_topic(topic: str, known: Iterable[str]) -> NoSuchTopic:
-    hint = "".join(f" Did you mean {near!r}?" for near in difflib.get_close_matches(topic, list(known), 1, 0.8))
+    hint = did_you_mean(topic, known, likeness=0.8)
     return NoSuchTopic(f"the topic {topic!r} does not exist, and driftmon never creates one.{hint}")
 
 

@@ -1,6 +1,5 @@
 """Builds kafka-python's consumers and producers, with guards for its defects."""
 
-import difflib
 import functools
 import gc
 import logging
@@ -24,6 +23,7 @@ from kafka.net.selector import NetworkSelector
 from monitor.config.kafka import KafkaConfig
 from monitor.errors import InputError, Unavailable
 from monitor.rows.kafka.security import Tokens, tls_context
+from monitor.wording import did_you_mean
 
 # The library logs every retry as an error, and whole requests, passwords included, when debugging.
 logging.getLogger("kafka").setLevel(logging.CRITICAL)
@@ -149,7 +149,7 @@ def _options(config: KafkaConfig, kind: Any) -> dict[str, Any]:
     options = {}
     for given, value in config.options.items():
         if (key := given.replace(".", "_")) not in known:
-            hint = "".join(f" Did you mean `{near}`?" for near in difflib.get_close_matches(key, known, 1, 0.85))
+            hint = did_you_mean(key, known, "`{}`".format, likeness=0.85)
             raise InputError(f"`source.kafka.options` has `{given}`, which driftmon cannot pass to kafka-python.{hint}")
         if key in ("ssl_ciphers", "ssl_crlfile") and not config.tls_settings:
             raise InputError(f"`source.kafka.options.{given}` needs `source.kafka.tls`")

@@ -19,9 +19,9 @@ from monitor.model.reading.convert import Column
 from monitor.model.reading.names import Names, columns_of, quoted
 from monitor.model.reading.settle import Settler
 from monitor.rows.decode.columns import columns_to_rows
+from monitor.wording import listed
 
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
-_NAMES_SHOWN = 8
 _TICKS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -53,13 +53,9 @@ def find_columns(present: Collection[str], wanted: Sequence[str], source: str) -
     """Each wanted column as the table spells it."""
     keys = Names(wanted).spelled_in(present)
     if missing := [key for key in keys if key not in present]:
-        raise InputError(f"{source} has no column {_listed(missing)}; it has {_listed(list(present)) or 'none'}")
+        lacks, has = (listed(list(map(quoted, names))) for names in (missing, present))
+        raise InputError(f"{source} has no column {lacks}; it has {has or 'none'}")
     return keys
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(map(quoted, names[:_NAMES_SHOWN])) + more
 
 
 def leaf_arrays(batch: pa.RecordBatch) -> dict[str, pa.Array]:

@@ -12,9 +12,9 @@ from typing import BinaryIO, Literal, cast
 import pyarrow as pa
 
 from monitor.errors import InputError
-from monitor.pca.diagnostics import listed
 from monitor.rows.objects import ObjectInfo, Objects, open_objects
 from monitor.rows.tables.hive import Keys, folder_keys
+from monitor.wording import listed
 
 Format = Literal["csv", "parquet", "jsonl", "npy"]
 

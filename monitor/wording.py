@@ -1,0 +1,17 @@
+"""Phrases that messages in every package use."""
+
+import difflib
+from collections.abc import Callable, Iterable, Sequence
+
+_LISTED = 8
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first few, and how many more there are."""
+    rest = len(names) - _LISTED
+    return ", ".join(names[:_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def did_you_mean(given: str, known: Iterable[str], quote: Callable[[str], str] = repr, likeness: float = 0.6) -> str:
+    """A sentence with a space before it, or nothing if no known name is as alike as `likeness`, from 0 to 1."""
+    return "".join(f" Did you mean {quote(near)}?" for near in difflib.get_close_matches(given, known, 1, likeness))
