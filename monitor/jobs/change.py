@@ -24,7 +24,7 @@ def present_start(parent: Model, rows: Rows, config: Config, chosen: bool) -> in
     """
     least = config.refit.min_rows
     newest = rows[-min(max(least // 4, 5 * parent.k), least // 2) :]
-    present = judge(parent, newest, config.window, config.detect).finding
+    present = judge(parent, newest, config.detect).finding
     if present == "healthy":
         return 0 if chosen else _after_last(parent, rows, len(newest), config, healthy=False)
     if chosen and not _after_last(parent, rows, len(newest), config, healthy=True):
@@ -39,7 +39,7 @@ def present_start(parent: Model, rows: Rows, config: Config, chosen: bool) -> in
 def trending(parent: Model, rows: Rows, config: Config) -> bool:
     """Whether a signal moves one way through the thirds of the rows, by far more than it does in healthy traffic."""
     edges = [len(rows) * i // 3 for i in range(4)]
-    thirds = [judge(parent, rows[start:stop], config.window, config.detect) for start, stop in pairwise(edges)]
+    thirds = [judge(parent, rows[start:stop], config.detect) for start, stop in pairwise(edges)]
     signal = next((name for name in ("error", "t2") if name in thirds[-1].exceeded), None)
     if signal is None or not all(third.scored for third in thirds):
         return False

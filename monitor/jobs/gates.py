@@ -42,7 +42,7 @@ def persistent(parent: Model, newest: Rows, verdict: Verdict, trigger: Trigger, 
     signal = _signal(verdict, trigger)
     if signal in verdict.exceeded and len(newest) > config.window.rows:
         # A spike that has just ended still lifts the mean of a long stretch, but not of its last window.
-        last = judge(parent, newest[-config.window.rows :], config.window, config.detect)
+        last = judge(parent, newest[-config.window.rows :], config.detect)
         whole, end = verdict.readings[signal], last.readings.get(signal)
         if end and signal not in last.exceeded and end.value - end.baseline < (whole.value - whole.baseline) / 4:
             verdict = last
@@ -80,7 +80,7 @@ def _wild_features(parent: Model, rows: Rows) -> list[tuple[str, float]]:
 
 def better(candidate: Model, parent: Model, held_out: Rows, trigger: Trigger, config: Config) -> Gate:
     """On rows that it has not seen, the candidate is inside its limit and leaves clearly less error than its parent."""
-    verdict = judge(candidate, held_out, config.window, config.detect)
+    verdict = judge(candidate, held_out, config.detect)
     if not verdict.scored:
         return Gate("better", "failed", "none of the newest rows can be scored", _figures(verdict, "error"))
     signal, ratio = _signal(verdict, trigger), error_ratio(candidate, parent, held_out)

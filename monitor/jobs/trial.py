@@ -59,7 +59,7 @@ def try_refit(
 ) -> Passed | Declined | Deferred:
     observer.step("reading rows back")
     read = gather(config, parent, order, setback, observer.progress)
-    newest = judge(parent, read.held_out, config.window, config.detect)
+    newest = judge(parent, read.held_out, config.detect)
     lasting = _weigh(gates.persistent(parent, read.held_out, newest, order.trigger, config), order)
     if lasting.result == "failed" and newest.finding != "broken":
         return Declined((lasting,), "dismissed", lasting.detail, lambda now: None)

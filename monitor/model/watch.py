@@ -122,7 +122,7 @@ class Watch:
         return verdict
 
 
-def judge(model: Model, rows: Rows, window: WindowConfig, detect: DetectConfig) -> Verdict:
+def judge(model: Model, rows: Rows, detect: DetectConfig) -> Verdict:
     """The verdict on these rows as one window, held to the limits for their number. Read its `finding`."""
     if not len(rows):
         raise InputError("there are no rows to judge")

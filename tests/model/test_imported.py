@@ -6,7 +6,7 @@ from sklearn.decomposition import PCA, IncrementalPCA, KernelPCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, Normalizer, RobustScaler, StandardScaler
 
-from monitor.config.detect import DetectConfig, WindowConfig
+from monitor.config.detect import DetectConfig
 from monitor.errors import InputError
 from monitor.model.artefact import dumps, loads
 from monitor.model.features import Rows
@@ -52,7 +52,7 @@ def test_it_is_calibrated_on_the_reference_and_can_be_refitted():
     changed = factor_rows(1500, mixing=1) * np.arange(1, 11) + 40
     child = refit(model, Rows(changed), None, ranges=None)
     cases = [(model, LIVE), (model, changed), (child, changed)]
-    findings = [judge(one, Rows(rows[:500]), WindowConfig(rows=500), DetectConfig()).finding for one, rows in cases]
+    findings = [judge(one, Rows(rows[:500]), DetectConfig()).finding for one, rows in cases]
     assert findings == ["healthy", "drifted", "healthy"]
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.linalg import subspace_angles
 from sklearn.decomposition import PCA
 
-from monitor.config.detect import DetectConfig, WindowConfig
+from monitor.config.detect import DetectConfig
 from monitor.errors import InputError
 from monitor.model.features import Problem, Rows
 from monitor.model.fit import fit
@@ -48,7 +48,7 @@ def test_stored_rows_shape_the_axes_but_only_live_rows_the_baseline():
     child = child_of(fit(OLD, components=6), NEW, noisy)
     assert_allclose(child.pca.eigenvalues, PCA().fit(np.vstack([NEW, noisy])).explained_variance_)
     assert child.provenance.stored_rows == 2000
-    error = judge(child, Rows(LATER), WindowConfig(rows=500), DetectConfig()).readings["error"]
+    error = judge(child, Rows(LATER), DetectConfig()).readings["error"]
     assert error.baseline == pytest.approx(error.value, rel=0.2)
     assert error.baseline < child.reconstruction_error(noisy).mean() / 3
 

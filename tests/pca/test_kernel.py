@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import make_circles
 from sklearn.decomposition import KernelPCA
 
-from monitor.config.detect import DetectConfig, WindowConfig
+from monitor.config.detect import DetectConfig
 from monitor.errors import InputError
 from monitor.model.features import Rows
 from monitor.model.fit import fit
@@ -36,7 +36,7 @@ def test_points_between_the_rings_are_flagged_by_the_kernel_alone(curved):
 
 
 def test_a_kernel_model_is_watched_like_any_other(curved):
-    findings = [judge(curved, Rows(rows), WindowConfig(rows=200), DetectConfig()) for rows in (rings(200, 1), BETWEEN)]
+    findings = [judge(curved, Rows(rows), DetectConfig()) for rows in (rings(200, 1), BETWEEN)]
     assert [verdict.finding for verdict in findings] == ["healthy", "drifted"]
 
 

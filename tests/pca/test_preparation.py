@@ -6,7 +6,7 @@ from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 
-from monitor.config.detect import DetectConfig, WindowConfig
+from monitor.config.detect import DetectConfig
 from monitor.errors import InputError
 from monitor.model.features import Rows
 from monitor.model.fit import fit
@@ -16,7 +16,7 @@ from tests.support.factors import factor_rows, named, warned
 
 
 def finding(model, values):
-    return judge(model, Rows(values), WindowConfig(rows=len(values)), DetectConfig()).finding
+    return judge(model, Rows(values), DetectConfig()).finding
 
 
 @pytest.mark.parametrize("count", [60, 20_000])

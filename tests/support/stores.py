@@ -117,7 +117,7 @@ class Site(Project):
     def judge(self, values):
         model, settings = load(self.settings.store), self.settings
         rows = open_decoder(settings.source, model.features).decode(messages(values))
-        return judge(model, rows, settings.window, settings.detect)
+        return judge(model, rows, settings.detect)
 
     def ask(self, onset, level=5.0, state="drifted"):
         return request_refit(self.ledgered, self.settings, self.state.pin, state, onset, level)

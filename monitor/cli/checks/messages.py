@@ -30,7 +30,7 @@ def check_messages(config: Config, model: Model | None, messages: Messages) -> C
         return
     rows = rows.take(kept)
     origins = [f"partition {messages.partitions[i]}, offset {messages.offsets[i]}" for i in kept]
-    verdict = judge(model, rows, config.window, config.detect)
+    verdict = judge(model, rows, config.detect)
     yield (decoded := _decoded(config, model, rows, origins, verdict))
     if decoded.status != "error":
         detail = f"as one window they are {verdict.finding}: {verdict.describe()}"
