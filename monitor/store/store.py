@@ -4,7 +4,7 @@ import dataclasses
 import re
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from monitor.rows.objects import Objects, open_objects
 from monitor.store.generations import Generations
 from monitor.store.ledger import MAX_RACES, Ledger
 from monitor.store.notes import Notes
-from monitor.store.records import Entry, Result, State, Version
+from monitor.store.records import Result, State, Version
 from monitor.store.sealed import digest
 
 if TYPE_CHECKING:
@@ -47,9 +47,6 @@ class Store:
     def state(self) -> State:
         head = self.ledger.head()
         return head.state if head else State()
-
-    def history(self) -> Iterator[Entry]:
-        return self.ledger.entries()
 
     def result(self, job: int, since: int) -> Result | None:
         """How a job ended, if it has in the entries from number `since` on."""

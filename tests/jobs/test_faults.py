@@ -85,8 +85,8 @@ def assert_settled(site):
     assert (site.state.job, site.state.waiting, site.state.published) == (None, None, True)
     assert site.events.count("promoted") == 2, site.events
     assert site.assert_whole().provenance.parent == "v1"
-    requested = {entry.event.job for entry in site.ledgered.history() if entry.event.job}
-    ended = [result.job for entry in site.ledgered.history() for result in entry.event.ended]
+    requested = {entry.event.job for entry in site.ledgered.ledger.entries() if entry.event.job}
+    ended = [result.job for entry in site.ledgered.ledger.entries() for result in entry.event.ended]
     assert sorted(ended) == sorted(requested)
 
 

@@ -47,7 +47,7 @@ class Wrapped:
 
 def test_reading_does_not_create_a_store(location):  # noqa: F811
     store = Store(location)
-    assert (store.state(), status(store), list(store.history())) == (State(), Status(), [])
+    assert (store.state(), status(store), list(store.ledger.entries())) == (State(), Status(), [])
     assert open_objects(location).list() == []
     assert not Path(location).exists()
 
@@ -60,7 +60,7 @@ def test_racing_processes_lose_no_update(location):  # noqa: F811
     for racer in racers:
         racer.stdin.close()
     assert [racer.wait() for racer in racers] == [0, 0, 0]
-    entries = list(Store(location).history())
+    entries = list(Store(location).ledger.entries())
     assert [entry.state.swept for entry in entries] == list(range(1, 37))
     assert len({entry.state.store_id for entry in entries}) == 1
 
@@ -147,7 +147,7 @@ def test_a_gap_neither_hides_the_newest_entry_nor_passes_unnoticed(tmp_path):
     assert Store(str(tmp_path)).state().swept == 3
     assert follower.ledger.append(count).number == 4
     with pytest.raises(Corrupt, match="missing"):
-        list(writer.history())
+        list(writer.ledger.entries())
 
 
 def test_a_store_that_vanishes_is_an_outage_and_one_made_again_is_new(tmp_path):

@@ -92,7 +92,7 @@ class Site(Project):
 
     @property
     def events(self):
-        return [entry.event.event for entry in self.ledgered.history()]
+        return [entry.event.event for entry in self.ledgered.ledger.entries()]
 
     def set_refit(self, **refit):
         self.configure(**self.config | {"refit": self.config["refit"] | refit})
