@@ -24,7 +24,8 @@ def check_messages(config: Config, model: Model | None, messages: Messages) -> C
         yield _without_model(config, messages) if len(messages) else _NONE
         return
     rows = open_decoder(config.source, model.features).decode(messages.values)
-    kept = np.setdiff1d(np.arange(len(rows)), [i for i, why in rows.problems.items() if why.reason == "not_a_row"])
+    if (kept := rows.real_indices()) is None:
+        kept = np.arange(len(rows))
     if not len(kept):
         yield _NONE
         return

@@ -6,7 +6,6 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from monitor.config.source import SourceConfig
@@ -54,8 +53,7 @@ class TopicShard:
             for messages in replay.read(self.partition, [self.span]):
                 rows = decoder.decode(messages.values)
                 batch = Batch(self._keys(messages), rows)
-                if others := [i for i, problem in rows.problems.items() if problem.reason == "not_a_row"]:
-                    real = np.delete(np.arange(len(rows)), others)
+                if (real := rows.real_indices()) is not None:
                     batch = Batch(batch.keys.take(real), rows.take(real))
                 yield batch
 
