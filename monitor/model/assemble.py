@@ -1,14 +1,13 @@
 """The steps that a fit, a refit and an import share."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from monitor.config.model import ModelConfig
-from monitor.drift.baseline import Baseline, folds
+from monitor.drift.baseline import folds
 from monitor.errors import InputError
-from monitor.model.calibrate import calibrate
 from monitor.model.features import Features, Matrix, Problem, Rows
 from monitor.pca.pca import Pca
 from monitor.pca.projection import whitening
@@ -37,13 +36,6 @@ def train(
         # Each fold takes its share, or a fit without it would lean further to the stored rows than the final one.
         parts = [np.concatenate([part, stored[i :: len(parts)]]) for i, part in enumerate(parts)]
     return Training(parts, np.arange(features.width) < len(features.numbers), recipe, stream)
-
-
-def measure(
-    pca: Pca, features: Features, rows: Rows, fit_without: Callable[[int], Pca], parent: Baseline | None = None
-) -> Baseline:
-    """The baseline, given a way to fit without the fold of each index."""
-    return calibrate(pca, features, rows, lambda fold: fit_without(folds(len(rows)).index(fold)), parent)
 
 
 def check_room(k: int, training: Training) -> None:

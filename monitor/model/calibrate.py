@@ -24,16 +24,16 @@ _NOVELTY, _REFIT_NOVELTY = 3.0, 1.25
 
 
 def calibrate(
-    pca: Pca, features: Features, rows: Rows, fit_without: Callable[[slice], Pca], parent: Baseline | None
+    pca: Pca, features: Features, rows: Rows, fit_without: Callable[[int], Pca], parent: Baseline | None = None
 ) -> Baseline:
-    """`rows` are in time order, and `fit_without` fits the same recipe, at the same k and scale, without a slice.
+    """`rows` are in time order, and `fit_without(i)` fits the same recipe, at the same k and scale, without fold i.
 
     With a `parent`, the levels come from these rows, and the spreads and ranges are at least the parent's.
     """
     valid = rows.valid()
     trial = _Trial(pca, not features.numbers, valid.values, parent)
     in_sample = trial.signals(trial.lens, slice(None))
-    held_out = np.hstack([trial.held_out(fit_without(fold), part) for fold, part in _valid_folds(rows)])
+    held_out = np.hstack([trial.held_out(fit_without(fold), part) for fold, part in enumerate(_valid_folds(rows))])
     signals = for_final_model(held_out, in_sample, len(folds(len(rows))), _REFIT_NOVELTY if parent else _NOVELTY)
     start = last_step(signals) if parent else 0
     course = trial.course(start)
@@ -87,10 +87,10 @@ class _Trial:
         return wander.damping(pca, self._band, np.vstack([means, self._inherited]), self._length)
 
 
-def _valid_folds(rows: Rows) -> Iterator[tuple[slice, slice]]:
-    """Each fold, and where it lies among the valid rows."""
+def _valid_folds(rows: Rows) -> Iterator[slice]:
+    """Where each fold lies among the valid rows."""
     before = np.concatenate([[0], rows.valid_mask().cumsum()])
-    return ((fold, slice(before[fold.start], before[fold.stop])) for fold in folds(len(rows)))
+    return (slice(before[fold.start], before[fold.stop]) for fold in folds(len(rows)))
 
 
 def _at_least(own: Baseline, parent: Baseline) -> Baseline:

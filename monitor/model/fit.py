@@ -10,6 +10,7 @@ import numpy as np
 from monitor.config.model import Kernel, ModelConfig, Scale, Solver
 from monitor.errors import InputError
 from monitor.model import assemble
+from monitor.model.calibrate import calibrate
 from monitor.model.features import Features
 from monitor.model.inputs import Data, as_table
 from monitor.model.model import Model, Provenance
@@ -110,7 +111,7 @@ def fit_tables(
         *([] if choice.met else [f"Kept {pca.k:,} components: {choice.reason}. Ask for less."]),
         *diagnose(pca, training, features.names),
     )
-    baseline = assemble.measure(pca, features, rows, lambda fold: training.fit_without(fold, pca.k))
+    baseline = calibrate(pca, features, rows, lambda fold: training.fit_without(fold, pca.k))
     gain, scores = assemble.gain(pca, recipe), assemble.sample_scores(pca, training)
     return Model(features, pca, gain, baseline, recipe, provenance, warnings, scores)
 

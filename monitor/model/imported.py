@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from monitor.config.model import ModelConfig
 from monitor.errors import InputError
 from monitor.model import assemble
+from monitor.model.calibrate import calibrate
 from monitor.model.features import Matrix, Table
 from monitor.model.inputs import Data, as_array, as_table
 from monitor.model.model import Model, Provenance
@@ -92,7 +93,7 @@ def _calibrated(given: Given, survey: Survey, recipe: ModelConfig, source: str) 
             "The reference rows lie far from the model's mean, and the baseline takes that as normal. "
             "Check that they are healthy, and that their columns are in the model's order and units."
         )
-    baseline = assemble.measure(pca, features, rows, lambda fold: given.complete(training.sums(fold), pca.constant))
+    baseline = calibrate(pca, features, rows, lambda fold: given.complete(training.sums(fold), pca.constant))
     scores = assemble.sample_scores(pca, training)
     return Model(features, pca, given.gain, baseline, recipe, provenance, tuple(warnings), scores)
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from monitor.errors import InputError
 from monitor.model import assemble
+from monitor.model.calibrate import calibrate
 from monitor.model.features import Matrix, Rows
 from monitor.model.model import Model
 from monitor.pca import compare
@@ -37,7 +38,7 @@ def refit(parent: Model, live: Rows, stored: Matrix | None, *, ranges: assemble.
         choice="as many as the parent, since an index has a fixed width",
     )
     warnings = (*assemble.skipped(Counter(live.problems.values())), *diagnose(pca, training, features.names))
-    baseline = assemble.measure(pca, features, live, lambda fold: training.fit_without(fold, pca.k), parent.baseline)
+    baseline = calibrate(pca, features, live, lambda fold: training.fit_without(fold, pca.k), parent.baseline)
     gain, scores = assemble.gain(pca, recipe), assemble.sample_scores(pca, training)
     return Model(features, pca, gain, baseline, parent.recipe, provenance, warnings, scores)
 
