@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.options import Json, Version, chosen_model, print_json, tell, write_page
+from monitor.cli.options import Json, Version, chosen_model
+from monitor.cli.output import print_json, tell, write_page
 from monitor.cli.progress import reading
 from monitor.config.root import Config
 from monitor.errors import InputError

@@ -2,8 +2,8 @@
 
 import typer
 
-from monitor.cli.jobview import plain
-from monitor.cli.options import Json, print_json
+from monitor.cli.options import Json
+from monitor.cli.output import plain, print_json
 from monitor.config.load import ConfigFile
 
 

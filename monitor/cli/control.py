@@ -7,9 +7,11 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.jobview import Progress, moment, say, show_event, show_preview, show_result
-from monitor.cli.options import Json, tell
-from monitor.cli.times import duration, record_time
+from monitor.cli.jobview import show_event, show_preview, show_result
+from monitor.cli.options import Json
+from monitor.cli.output import say, tell
+from monitor.cli.progress import Progress
+from monitor.cli.times import duration, moment, record_time
 from monitor.config.root import Config
 from monitor.errors import InputError, Refused
 from monitor.jobs import orders

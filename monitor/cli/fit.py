@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 import typer
 
-from monitor.cli.jobview import Progress
-from monitor.cli.options import Json, print_json
-from monitor.cli.progress import reading
+from monitor.cli.options import Json
+from monitor.cli.output import print_json
+from monitor.cli.progress import Progress, reading
 from monitor.cli.times import record_time
 from monitor.config.model import RULES, Kernel, ModelConfig, Scale, Solver
 from monitor.config.root import Config

@@ -6,7 +6,8 @@ import sys
 import typer
 
 from monitor.cli import backtest, check, control, demo, fit, report, run, score, status, worker
-from monitor.cli.options import tell, with_config
+from monitor.cli.options import with_config
+from monitor.cli.output import tell
 from monitor.daemon import logs
 from monitor.errors import DriftmonError
 

@@ -1,18 +1,15 @@
-"""The options that every command takes, and the ways that commands print."""
+"""The options that every command takes, and those that several do."""
 
 import functools
 import inspect
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import msgspec
 import typer
 
 from monitor.config.load import ConfigFile
 from monitor.config.root import Config
-from monitor.errors import InputError
 
 if TYPE_CHECKING:
     from monitor.model.model import Model
@@ -57,21 +54,3 @@ def chosen_model(config: Config, version: str | None) -> "Model":
 
     store = Store(config.store)
     return store.model(version or config.hold_version or store.pin(store.state()))
-
-
-def write_page(path: Path, page: str) -> None:
-    if path.suffix.lower() not in (".html", ".htm") and path.is_file():
-        raise InputError(f"{path} exists and is not an HTML file, so it is left as it is")
-    try:
-        path.write_text(page, "utf-8")
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
-
-
-def print_json(value: object) -> None:
-    print(msgspec.json.encode(value).decode())
-
-
-def tell(message: str) -> None:
-    """Progress and remarks, which stay out of the results."""
-    print(message, file=sys.stderr)

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.options import Json, chosen_model, print_json, write_page
+from monitor.cli.options import Json, chosen_model
+from monitor.cli.output import print_json, write_page
 from monitor.config.root import Config
 
 

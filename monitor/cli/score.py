@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
-from monitor.cli.options import Json, Version, chosen_model, tell
+from monitor.cli.options import Json, Version, chosen_model
+from monitor.cli.output import tell
 from monitor.cli.progress import reading
 from monitor.config.root import Config
 

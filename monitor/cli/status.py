@@ -7,8 +7,10 @@ from typing import Annotated
 import msgspec
 import typer
 
-from monitor.cli.jobview import activity, gate_lines, moment, plain, say
-from monitor.cli.options import Json, print_json, tell
+from monitor.cli.jobview import activity, gate_lines
+from monitor.cli.options import Json
+from monitor.cli.output import plain, print_json, say, tell
+from monitor.cli.times import moment
 from monitor.config.root import Config
 from monitor.config.values import Duration
 from monitor.jobs.policy import obstacle

@@ -1,5 +1,6 @@
-"""Times as people type them."""
+"""Times as people type and read them."""
 
+import time
 from datetime import UTC, datetime
 
 from monitor.config.values import Duration
@@ -32,3 +33,7 @@ def record_time(text: str | None, option: str, now: float) -> float | None:
     except ValueError:
         expected = "a time such as 2027-01-31T14:00Z, epoch seconds, or how long ago, such as 2h"
         raise InputError(f"{option} is {text!r}; expected {expected}") from None
+
+
+def moment(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%SZ", time.gmtime(seconds))
