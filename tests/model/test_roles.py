@@ -6,7 +6,8 @@ from monitor.config.model import ModelConfig
 from monitor.errors import InputError
 from monitor.model.fit import fit
 from monitor.model.inputs import as_table
-from monitor.model.roles import DATES, RISING, settle
+from monitor.model.looks import DATES, RISING
+from monitor.model.roles import settle
 from tests.support.factors import factor_rows, named, warned
 
 N = 1000
