@@ -4,13 +4,10 @@ The first values of a column decide, and later ones are held to that. A cell tha
 turn a column of numbers into text: a few words count as missing, with a warning, and anything more is an error.
 """
 
-import math
 import re
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import date
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,28 +15,15 @@ from numpy.typing import NDArray
 from monitor.config.model import ModelConfig
 from monitor.errors import InputError
 from monitor.model.features import MAX_FEATURES
-from monitor.model.reading.cells import LEADING_ZERO, PLAIN_NUMBERS, Invalid, number, seconds, vector
+from monitor.model.reading.cells import number, seconds
 from monitor.model.reading.convert import Column, category_column, convert, vector_column
+from monitor.model.reading.kinds import Kind, are_codes, guess, many_numbers, sampled
 from monitor.model.reading.names import Names, Spellings, quoted
 from monitor.wording import listed
 
-Kind = Literal["number", "vector", "time", "text", "code"]
-
 NESTED, FOLDER_DATE = "lists of something other than numbers", "a date in the folder names"
 
-_SAMPLE = 2000
 _FEW_STRAYS, _STRAY_SHARE = 3, 0.05
-_MANY_NUMBERS = 20  # different ones; more than a set of codes would have
-_DRESSED_NUMBER = re.compile(r"[-+−(]?[$€£¥₹]? ?-?\d[\d.,'’ \xa0\u202f]*(?:[eE][-+]?\d+)? ?[%$€£¥₹]?[-)]?")
-_REPEATS = 5  # of each code, on average
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = re.compile(
-    rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d\d){{1,2}}"
-    rf"|(?:\d\d?[- ]{_MONTH}|{_MONTH} \d\d?),?[- ](?:\d\d){{1,2}})(?:[T ]\d\d?:.*)?",
-    re.IGNORECASE,
-)
-_WITH_UNIT = re.compile(r"[-+−]?\d+([.,]\d+)?[ \xa0°][^\d\s]{1,6}")
-_ADDRESS = re.compile(r"\d+(?:\.\d+){2,}")  # or a version
 
 
 @dataclass
@@ -129,17 +113,18 @@ class Settler:
     def _first(self, name: str, cells: Column, typed: bool) -> _State | None:
         if name in self._categories and getattr(cells, "ndim", 1) == 1:
             return _State("text")
-        state = _judge(cells)
-        if state and state.kind == "vector" and not state.width:
+        if (found := guess(cells)) is None:
+            return None
+        if found.kind == "vector" and not found.width:
             self.left_out[name] = NESTED
             return None
-        if state and state.kind == "number" and name not in self._included and _are_codes(cells, typed):
+        if found.kind == "number" and name not in self._included and are_codes(cells, typed):
             return _State("code")
-        return state
+        return _State(*found)
 
     def _texts(self, name: str, state: _State, cells: Column) -> NDArray[np.object_]:
         texts, _ = category_column(cells if isinstance(cells, list) else cells.tolist())
-        if state.kind == "text" and name not in self._categories and _many_numbers(set(_sample(texts.tolist()))):
+        if state.kind == "text" and name not in self._categories and many_numbers(set(sampled(texts.tolist()))):
             raise self._error(name, f"starts as text, yet holds numbers in the rows after row {self._rows:,}")
         return texts
 
@@ -166,80 +151,6 @@ class Settler:
             f"{self._source}: column {quoted(name)} {problem}. "
             "If it is not a numeric feature, list it under `model.categories` or `model.exclude`"
         )
-
-
-def _judge(cells: Column) -> _State | None:
-    """None while the column has no value. Lists that are not of numbers make a vector of no width."""
-    if isinstance(cells, np.ndarray):
-        if cells.ndim == 2:
-            return _State("vector", cells.shape[1]) if cells.shape[1] else None
-        return None if np.isnan(cells).all() else _State("time" if cells.dtype.kind == "M" else "number")
-    present = _sample([cell for cell in cells if cell is not None and not _fits(cell, _blank)])
-    if not present:
-        return None
-    lists = [cell for cell in present if isinstance(cell, list | dict | np.ndarray) or _fits(cell, _written_vector)]
-    if 2 * len(lists) > len(present):
-        widths = Counter(len(values) for cell in lists if (values := _fits(cell, _listed)))
-        return _State("vector", widths.most_common(1)[0][0] if 2 * widths.total() > len(lists) else 0)
-    if set(map(type, present)) <= PLAIN_NUMBERS:
-        return _State("number")
-    texts = [str(cell).strip() for cell in present]
-    if 2 * sum(isinstance(c, date) or bool(_DATE.fullmatch(t)) for c, t in zip(present, texts, strict=True)) > len(
-        texts
-    ):
-        return _State("time")
-    return _State("number" if 2 * sum(map(_numeric, texts)) >= len(texts) or _many_numbers(set(texts)) else "text")
-
-
-def _are_codes(cells: Column, typed: bool) -> bool:
-    """Whether numbers are labels: digits with a leading zero, or a few whole numbers in a column typed as text."""
-    if isinstance(cells, np.ndarray) or not set(map(type, cells)) <= {str, type(None)}:
-        return False
-    texts = [cell.strip() for cell in _sample(cells) if cell is not None]
-    numbers = set(filter(_numeric, set(texts)))
-    if not all(map(str.isdigit, numbers)):
-        return False
-    few = len(numbers) <= min(_MANY_NUMBERS, len(texts) / _REPEATS)
-    return (typed and few) or any(map(LEADING_ZERO.match, numbers))
-
-
-def _sample(cells: list[Any]) -> list[Any]:
-    return cells[:: max(1, len(cells) // _SAMPLE) | 1]
-
-
-def _fits(cell: object, test: Callable[[Any], Any]) -> Any:
-    try:
-        return test(cell)
-    except Invalid:
-        return None
-
-
-def _blank(cell: object) -> bool:
-    return isinstance(cell, str | float) and math.isnan(number(cell))
-
-
-def _listed(cell: object) -> range:
-    values = vector(cell)
-    return range(0 if values is None else len(values))
-
-
-def _written_vector(cell: object) -> bool:
-    if not (isinstance(cell, str) and cell.lstrip().startswith(("[", "{"))):
-        return False
-    return bool(re.match(r"\s*[\[{]\s*-?\.?\d", cell)) and cell.rstrip().endswith(("]", "}"))
-
-
-def _numeric(text: str | None) -> bool:
-    if text is None or _ADDRESS.fullmatch(text):
-        return False
-    if measure := _WITH_UNIT.fullmatch(text):
-        return bool(measure[1])  # "3 years" may well be a category
-    return bool(_DRESSED_NUMBER.fullmatch(text)) or math.isfinite(_fits(text, number) or math.nan)
-
-
-def _many_numbers(distinct: set[Any]) -> bool:
-    numbers = sum(_numeric(text) or bool(_WITH_UNIT.fullmatch(text or "")) for text in distinct)
-    return numbers > _MANY_NUMBERS and 2 * numbers > len(distinct)
 
 
 def _times(cells: Column) -> NDArray[np.datetime64]:
