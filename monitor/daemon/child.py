@@ -12,6 +12,7 @@ from monitor.config.load import pack, unpack
 from monitor.config.root import Config
 from monitor.daemon import logs
 from monitor.errors import DriftmonError
+from monitor.jobs.stopping import stop_on_signals
 
 log = logging.getLogger("monitor.daemon.child")
 
@@ -70,15 +71,13 @@ def _main() -> int:
 
     logs.configure(service=True)
     config = unpack(sys.stdin.buffer.readline())
-    stop = threading.Event()
+    stop = stop_on_signals()
 
     def stop_when_the_watcher_does() -> None:
         os.read(sys.stdin.fileno(), 1)
         stop.set()
 
     threading.Thread(target=stop_when_the_watcher_does, daemon=True).start()
-    for number in signal.SIGTERM, signal.SIGINT:
-        signal.signal(number, lambda *_: stop.set())
     try:
         work(config, stop)
     except DriftmonError as error:
