@@ -12,7 +12,7 @@ from monitor.cli.options import Json
 from monitor.cli.output import plain, print_json, say, tell
 from monitor.cli.times import moment
 from monitor.config.root import Config
-from monitor.config.values import Duration
+from monitor.config.values import ago
 from monitor.jobs.policy import obstacle
 from monitor.store import status as summary
 from monitor.store.records import Entry, State
@@ -66,16 +66,12 @@ def _story(entry: Entry) -> Iterator[str]:
             yield f"{'':<22}job {result.job} {result.outcome}: {plain(result.detail)}"
 
 
-def _ago(then: float, now: float) -> str:
-    return f"{Duration(max(round(now - then), 0))} ago"
-
-
 def _pin(found: summary.Status, state: State, now: float) -> Iterator[Line]:
     if found.version is None or found.pinned_at is None:
         yield "pinned", "nothing yet; make a model with `driftmon fit`"
         return
     back = f"; `driftmon rollback` returns to {state.lineage[-1].pin}" if state.lineage else ""
-    yield "pinned", f"{found.version} since {moment(found.pinned_at)} ({_ago(found.pinned_at, now)}){back}"
+    yield "pinned", f"{found.version} since {moment(found.pinned_at)} ({ago(found.pinned_at, now)}){back}"
     if found.anchor != found.version:
         yield "anchor", f"{found.anchor}; nobody has accepted {found.version} yet: `driftmon promote {found.version}`"
     if found.candidate:
@@ -87,14 +83,14 @@ def _pin(found: summary.Status, state: State, now: float) -> Iterator[Line]:
 
 def _jobs(found: summary.Status, now: float) -> Iterator[Line]:
     if job := found.job:
-        yield "job", f"{job.id}, {job.kind}, requested {_ago(job.requested_at, now)} by {job.actor}: {job.reason}"
+        yield "job", f"{job.id}, {job.kind}, requested {ago(job.requested_at, now)} by {job.actor}: {job.reason}"
         share = "" if job.progress is None else f" ({job.progress:.0%})"
-        runner = f", on {job.runner}, last heard {_ago(job.heartbeat_at, now)}" if job.heartbeat_at else ""
+        runner = f", on {job.runner}, last heard {ago(job.heartbeat_at, now)}" if job.heartbeat_at else ""
         yield "", f"{activity(job)}{share}{runner}"
     else:
         yield "job", "none"
     if last := found.last_job:
-        yield "last job", f"{last.job}, {last.kind}, {last.outcome} {_ago(last.time, now)}: {last.detail}"
+        yield "last job", f"{last.job}, {last.kind}, {last.outcome} {ago(last.time, now)}: {last.detail}"
 
 
 def _refits(found: summary.Status, state: State, config: Config, now: float) -> Iterator[Line]:
@@ -110,7 +106,7 @@ def _targets(found: summary.Status, config: Config, now: float) -> Iterator[Line
     for name, target in found.targets.items():
         fresh = f"cannot be checked: {target.error}" if target.error else "behind" if target.behind else "up to date"
         rejected = f", {target.rejected:,} could not be projected" if target.rejected else ""
-        yield "target", f"{name}: {target.rows:,} rows{rejected}; {fresh} ({_ago(target.checked_at, now)})"
+        yield "target", f"{name}: {target.rows:,} rows{rejected}; {fresh} ({ago(target.checked_at, now)})"
         if place := found.projections.get(name):
             more = f" and {len(place) - 1:,} more" if isinstance(place, list) and len(place) > 1 else ""
             yield "", f"{place[0] if isinstance(place, list) else place}{more}"

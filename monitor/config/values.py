@@ -44,6 +44,11 @@ class Duration(float):
         return "".join(parts[largest : largest + 2])
 
 
+def ago(then: float, now: float) -> str:
+    """To the second. A time that is ahead of this clock was 0s ago."""
+    return f"{Duration(max(round(now - then), 0))} ago"
+
+
 class Location(str):
     """A URL such as s3://bucket/prefix, or a path, which the loader makes absolute."""
 

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from monitor.config.values import Duration
+from monitor.config.values import ago
 from monitor.daemon.status import WatcherStatus
 from monitor.pages.chart import Axis
 from monitor.pages.html import Html, answer, card, join, moment, page, row, table, tag
@@ -22,7 +22,7 @@ def status_page(status: WatcherStatus, now: float) -> str:
     model = f"Model {status.version}, k = {status.k}" if status.version else "No model yet: run driftmon fit"
     answers = (
         answer("Is it drifting?", status.state, _MEANING[status.state], tone=status.state),
-        answer("Since when?", f"{_ago(status.since, now)} ago", moment(status.since)),
+        answer("Since when?", ago(status.since, now), moment(status.since)),
         _features(status),
         _action(status, now),
     )
@@ -37,10 +37,6 @@ def status_page(status: WatcherStatus, now: float) -> str:
         row(card("Stream and store", _facts(status, now))),
         refresh=10,
     )
-
-
-def _ago(time: float, now: float) -> Duration:
-    return Duration(max(round(now - time), 0))
 
 
 def _troubles(status: WatcherStatus) -> Html | None:
@@ -78,7 +74,7 @@ def _action(status: WatcherStatus, now: float) -> Html:
     if pause := store.pause:
         return answer(question, "refits paused", f"{pause.actor}: {pause.reason}", f"Until {moment(pause.until)}")
     last = store.last_job
-    ended = last and f"Last job, {_ago(last.time, now)} ago: {last.kind} {last.outcome}. {last.detail}"
+    ended = last and f"Last job, {ago(last.time, now)}: {last.kind} {last.outcome}. {last.detail}"
     force = join("To force one: ", tag("code", "driftmon refit --reason TEXT --wait")) if status.refit else None
     return answer(question, "no job", status.refit, ended, force)
 
@@ -100,7 +96,7 @@ def _facts(status: WatcherStatus, now: float) -> Html:
         ("Rows scored", f"{counts.scored:,}, in {counts.windows:,} windows; {status.pending_rows:,} in the open one"),
         ("Invalid", invalid or "none"),
         ("Skipped", f"{counts.skipped:,}"),
-        ("Last row", f"{_ago(status.last_row_at, now)} ago" if status.last_row_at else "none yet"),
+        ("Last row", ago(status.last_row_at, now) if status.last_row_at else "none yet"),
         ("Partitions", f"{len(source.partitions)} held: {list(source.partitions)}"),
         ("Lag", "unknown" if source.lag is None else f"{source.lag:,} rows"),
     ]
