@@ -26,14 +26,21 @@ def replay_of(config: Config) -> Replay:
     return open_replay(config.source)
 
 
+def require_record_times(config: Config, since: float | None, until: float | None = None) -> None:
+    """A file source would ignore the times that a person gave."""
+    if config.source.file and (since, until) != (None, None):
+        option = "--until" if since is None else "--since"
+        raise InputError(f"{option} goes by record time, which the lines of a file source do not have")
+
+
 def size(extent: Extent) -> int:
     return sum(map(len, extent.values()))
 
 
 def eligible(replay: Replay, config: Config, order: Order, setback: Setback | None) -> Extent:
     """The retained offsets that the order allows. Raises TooFewRows."""
-    if config.source.file and order.trigger == "person" and (order.since, order.until) != (None, None):
-        raise InputError("--since and --until go by record time, which the lines of a file source do not have")
+    if order.trigger == "person":
+        require_record_times(config, order.since, order.until)
     extent = replay.extent(order.since, order.until)
     if order.offsets:
         extent = _from_onset(replay.extent(), extent, order)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from monitor.config.model import ModelConfig
 from monitor.config.root import Config
 from monitor.errors import InputError
-from monitor.jobs.extent import size
+from monitor.jobs.extent import require_record_times, size
 from monitor.model.features import Table
 from monitor.model.fit import fit_tables
 from monitor.model.model import Model
@@ -26,8 +26,7 @@ def fit_source(config: Config, recipe: ModelConfig, since: float | None) -> Mode
     source, limit = config.source, config.refit.max_rows
     if not (source.kafka or source.file):
         raise InputError("give a file to fit on, or set `source` in the config to fit on its newest rows")
-    if source.file and since is not None:
-        raise InputError("--since goes by record time, which the lines of a file source do not have")
+    require_record_times(config, since)
     name = f"the topic {source.kafka.topic}" if source.kafka else str(source.file)
     with closing(open_replay(source)) as replay:
         ranges = newest(replay, replay.extent(since), limit)
