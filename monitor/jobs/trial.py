@@ -74,21 +74,27 @@ def try_refit(
             "Refit again once there are more",
             f"{len(read.rows):,}",
         )
-
-    live = read.training
-    stored = _sample(targets, parent, len(live), observer)
-    observer.step(f"fitting on {len(live):,} live rows")
-    candidate = refit(parent, live, _mix(list(stored.values()), len(live)), ranges=read.ranges)
-    observer.step("checking the candidate")
-    after = (
-        _weigh(gates.better(candidate, parent, read.held_out, order.trigger, config), order),
-        _weigh(gates.recall(candidate, parent, stored, read.held_out, config), order),
-    )
+    candidate, after = _fit_and_check(config, parent, order, read, targets, observer)
     if order.trigger == "schedule" and after[0].result == "failed" and newest.finding == "healthy":
         return Declined(found + after, "dismissed", f"{parent.version} still fits: {after[0].detail}", lambda now: None)
     if any(gate.result == "failed" for gate in after):
         return _rejected(found + after, read, newest)
     return Passed(found + after, candidate)
+
+
+def _fit_and_check(
+    config: Config, parent: Model, order: Order, read: Gathered, targets: Sequence[Target], observer: Observer
+) -> tuple[Model, tuple[Gate, Gate]]:
+    """The candidate, with what its `better` and `recall` gates found."""
+    live = read.training
+    stored = _sample(targets, parent, len(live), observer)
+    observer.step(f"fitting on {len(live):,} live rows")
+    candidate = refit(parent, live, _mix(list(stored.values()), len(live)), ranges=read.ranges)
+    observer.step("checking the candidate")
+    return candidate, (
+        _weigh(gates.better(candidate, parent, read.held_out, order.trigger, config), order),
+        _weigh(gates.recall(candidate, parent, stored, read.held_out, config), order),
+    )
 
 
 def _weigh(gate: Gate, order: Order) -> Gate:
