@@ -12,7 +12,7 @@ from monitor.config.root import Config
 
 def report(
     config: Config,
-    version: Annotated[str | None, typer.Argument(help="Default: the pinned one.")] = None,
+    version: Annotated[str | None, typer.Argument(help="Default: the held or pinned one.")] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: driftmon-VERSION.html.")
     ] = None,

@@ -78,7 +78,7 @@ METRICS = {
         "projection_rows": _gauge("Rows in a target's pinned generation.", "target"),
         "projection_rejected_rows": _gauge("Stored rows that could not be projected.", "target"),
         "projection_behind": _gauge("1 while a target is known to lag behind its raw vectors.", "target"),
-        "projection_checked_timestamp_seconds": _gauge("When a target last matched its raw vectors.", "target"),
+        "projection_checked_timestamp_seconds": _gauge("When a target was last checked or synced.", "target"),
         "source_up": _gauge("1 while the broker or file answers. Absent until there is a model to read for."),
         "source_lag_rows": _gauge("Offsets that wait in this replica's partitions."),
         "source_partitions": _gauge("Partitions assigned to this replica."),

@@ -20,7 +20,7 @@ class Projected(NamedTuple):
 
 
 def faults(features: Features, rows: Rows) -> dict[int, str]:
-    """Named columns may have gaps, which the model fills as it does for live rows. A vector may not."""
+    """Named columns may have gaps, which `transform` fills with the training mean. A vector may not."""
     gaps = np.isnan(rows.values)
     found: dict[int, str] = {}
     if gaps.any():
