@@ -1,4 +1,4 @@
-"""Helpers for tests of message formats and table files."""
+"""What the tests of message formats and table files share."""
 
 import json
 import random
