@@ -134,6 +134,8 @@ def test_a_bare_command_line_cannot_leave_projections_behind(site):
         (["refit", "--reason", "x", "--override", "better"], "quality or recall"),
         (["refit", "--reason", "x", "--since", "yesterday"], "--since is 'yesterday'"),
         (["refit", "--reason", "x", "--since", "1h", "--until", "2h"], "is not before"),
+        (["refit", "--reason", "x", "--since", "1h"], "--since goes by record time"),
+        (["refit", "--reason", "x", "--until", "1h"], "--until goes by record time"),
         (["pause", "--for", "2"], "--for is '2'"),
         (["promote", "v9"], "no version v9"),
         (["rollback", "../v1"], "not a version"),
