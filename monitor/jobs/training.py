@@ -1,5 +1,6 @@
 """Fitting a model from the source's newest rows, with no file and no earlier model."""
 
+from monitor.model.columns import length
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -54,7 +55,7 @@ def _last_change_of_columns(tables: Iterable[Table], lasting: int) -> tuple[int,
             if len(filled):
                 first, _, count = seen.get(name, (int(filled[0]), 0, 0))
                 seen[name] = first, int(filled[-1]) + 1, count + len(filled)
-        total += len(next(iter(table.values())))
+        total += length(table)
     steady = {
         name: (first, stop) for name, (first, stop, count) in seen.items() if count >= max(lasting, (stop - first) / 2)
     }

@@ -28,7 +28,8 @@ class Survey:
         self._tables = tables
         self._settler: Settler | None = None
         starts, pieces, self.count = _stretches(map(self._noted, tables()), cells)
-        if not self.count:
+        # Rows whose columns were all left out count as none, and `settle` refuses them with the reasons.
+        if not (self.count or (self._settler and self._settler.left_out)):
             raise InputError("there are no training rows")
         self.roles = settle(pieces, recipe, self._settler)
         parts = [to_rows(piece, self.roles.features) for piece in pieces]

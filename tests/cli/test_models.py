@@ -138,3 +138,10 @@ def test_a_fit_from_the_source_takes_the_rows_since_its_columns_changed(tmp_path
     fit = json.loads(done.stdout)
     assert (fit["rows"], "weight" in fit["features"], len(fit["features"])) == (2000, True, 12)
     assert "came or went" in done.stderr
+
+
+@pytest.mark.parametrize("file", [(), ("rows.jsonl",)])
+def test_a_fit_on_rows_with_no_usable_column_says_what_was_left_out(tmp_path, file):
+    project = Project(tmp_path, source={"file": "rows.jsonl"})
+    project.append([b'{"tags": ["a", "b"]}'] * 50)
+    assert "tags (lists of something other than numbers)" in project.run("fit", *file, status=2).stderr
