@@ -53,7 +53,8 @@ class NumberReader:
         gaps = dict.fromkeys(numbers, math.nan) | dict.fromkeys(shape.categories)
         # Beside an unknown key, a feature that seems absent may only be spelled otherwise, so this allows none.
         partial = _struct(kinds, gaps)[0]
-        self._decode, self._other = (msgspec.json.Decoder(kind, strict=False).decode for kind in (whole, partial))
+        self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(whole, strict=False).decode
+        self._other: Callable[[bytes], Any] = msgspec.json.Decoder(partial, strict=False).decode
         place = {path: i for i, path in enumerate(paths)}
         places = sorted(place[path] for path in numbers)
         self._numbers = None if len(places) == len(paths) else _picker(places)
