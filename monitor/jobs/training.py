@@ -1,6 +1,5 @@
 """Fitting a model from the source's newest rows, with no file and no earlier model."""
 
-from monitor.model.columns import length
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -13,6 +12,7 @@ from monitor.config.model import ModelConfig
 from monitor.config.root import Config
 from monitor.errors import InputError
 from monitor.jobs.extent import require_record_times, size
+from monitor.model.columns import length
 from monitor.model.features import Table
 from monitor.model.fit import fit_tables
 from monitor.model.model import Model
