@@ -31,6 +31,7 @@ def status(config: Config, as_json: Json = False) -> None:
         *_jobs(found, now),
         *_refits(found, state, config, now),
         *_targets(found, config, now),
+        *_rejected(store, state),
     ]
     say(found, "\n".join(f"{label:<11}{plain(text)}" for label, text in lines), as_json)
 
@@ -108,8 +109,21 @@ def _targets(found: summary.Status, config: Config, now: float) -> Iterator[Line
         rejected = f", {target.rejected:,} could not be projected" if target.rejected else ""
         yield "target", f"{name}: {target.rows:,} rows{rejected}; {fresh} ({ago(target.checked_at, now)})"
         if place := found.projections.get(name):
-            more = f" and {len(place) - 1:,} more" if isinstance(place, list) and len(place) > 1 else ""
-            yield "", f"{place[0] if isinstance(place, list) else place}{more}"
+            yield "", _place(place)
     for configured in config.reproject:
         if found.version and configured.name not in found.targets:
             yield "target", f"{configured.name}: not built yet; `driftmon sync` builds it now"
+
+
+def _rejected(store: Store, state: State) -> Iterator[Line]:
+    for name, ref in state.generations(state.pin).items():
+        if ref.rejected:
+            generation = store.generations.get(ref)
+            yield "rejected", f"{name}: ids such as {', '.join(generation.rejected_ids[:5])}"
+            if generation.rejected_location:
+                yield "", f"all are listed, with reasons, in {_place(generation.rejected_location)}"
+
+
+def _place(place: list[str] | str) -> str:
+    first, *rest = [place] if isinstance(place, str) else place
+    return first + (f" and {len(rest):,} more" if rest else "")

@@ -125,3 +125,12 @@ def test_a_failing_target_is_shown_is_retried_slowly_and_holds_back_no_other(sit
     (site.folder / "other" / "a.parquet").write_bytes((site.folder / "corpus" / "b.parquet").read_bytes())
     later(site, HOUR)
     assert (status(site.ledgered).last_job.outcome, status(site.ledgered).targets["bad"].rows) == ("promoted", 10)
+
+
+def test_status_names_the_rows_that_could_not_be_projected(site):
+    rows = healthy(5)
+    rows[3, 0] = float("inf")
+    site.add_vectors("odd", rows)
+    site.ok("sync")
+    _, shown, _ = site.cli("status")
+    assert all(words in shown for words in ("1 could not be projected", "ids such as odd3", "_rejected/"))
