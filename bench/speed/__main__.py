@@ -39,7 +39,7 @@ def main() -> None:
     for name in BLAS_OVERRIDES:
         os.environ.pop(name, None)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
-    print(describe_machine())
+    print(f"## Figures\n\n{describe_machine()}")
     for part in arguments.parts or PARTS:
         began = time.monotonic()
         with tempfile.TemporaryDirectory(prefix="driftmon-bench-") as folder:

@@ -7,8 +7,9 @@ ROUNDS = 3
 
 def print_table(title: str, head: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Each row is printed as soon as it is measured."""
-    print(f"\n### {title}\n\n| {' | '.join(head)} |\n|{'---|' * len(head)}", flush=True)
-    for row in rows:
+    for i, row in enumerate(rows):
+        if not i:
+            print(f"\n### {title}\n\n| {' | '.join(head)} |\n|{'---|' * len(head)}")
         print(f"| {' | '.join(row)} |", flush=True)
 
 
