@@ -173,7 +173,7 @@ class Health:
             if watcher not in self._judged or self._judged[watcher][0] != windows:
                 self._judged[watcher] = windows, time.monotonic()
             age = asked - self._judged[watcher][1]
-            assert age < FRESH_SECONDS or not samples.get(HEALTHY), f"promise 6: `healthy` is {age:.0f} s old"
+            assert age < FRESH_SECONDS or not samples.get(HEALTHY), f"promise 6: healthy is {age:.0f} s old"
             failures = {name: count for name, count in samples.items() if name.startswith("task_failures") and count}
             assert not failures, f"promise 6: {failures}:\n{watcher.log[-3000:]}"
         return scraped

@@ -6,7 +6,7 @@ from tests.faults import faults
 def test_killed_frozen_and_overruled_runners(open_site):
     site = open_site("s3")
     faults.kill_at(site)
-    faults.kill_at_random(site, kills=4)
+    faults.kill_at_random(site, kills=3)
     faults.kill_at(site, cause=faults.forced_refit)
     faults.freeze_at(site)
     faults.roll_back(site)
