@@ -23,7 +23,6 @@ def folds(n: int) -> list[slice]:
 class Baseline:
     """Nothing here depends on the window or alarm settings, so those change without a refit."""
 
-    rows: int
     levels: Levels
     damping: Damping
     # (m, width), in the features' own units: where the first fit's rows wandered about their mean. Refits pass it on.

@@ -39,7 +39,6 @@ def calibrate(
     course = trial.course(start)
     distances = in_sample[1:].sum(axis=0)
     own = Baseline(
-        len(valid),
         Levels.measure(signals[:, start:], floors(pca), trial.unseen_swing(course)),
         trial.damping,
         parent.course if parent else course * pca.scale,

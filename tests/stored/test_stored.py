@@ -1,0 +1,62 @@
+"""Stores that releases wrote, which must open whole. Each was written in /srv/driftmon. Never regenerate one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import monitor
+from monitor.config.detect import DetectConfig
+from monitor.model.features import Rows
+from monitor.model.watch import judge
+from monitor.store.store import Store
+from tests.support.daemon import Project
+
+
+@pytest.fixture(params=["format-1"])
+def folder(request, tmp_path):
+    return shutil.copytree(Path(__file__).parent / request.param, tmp_path / "copy")
+
+
+@pytest.fixture
+def expected(folder):
+    return json.loads((folder / "expected.json").read_text())
+
+
+def test_the_ledger_reads_from_first_to_last(folder, expected):
+    project = Project(folder)
+    assert [entry["event"] for entry in project.json_lines("history", "--all")] == expected["events"]
+    status = project.json("status")
+    assert (status["version"], status["anchor"], status["candidate"]) == ("v2", "v2", "v5")
+    assert (status["targets"]["corpus"]["rows"], status["targets"]["corpus"]["rejected"]) == (320, 1)
+
+
+def test_every_model_gives_the_answers_that_it_gave(folder, expected):
+    rows, store = np.load(folder / "rows.npy"), Store(str(folder / "state"))
+    for version, answers in expected["versions"].items():
+        model = store.model(version)
+        assert model.transform(rows[0]) == pytest.approx(answers["projection"])
+        assert model.reconstruction_error(rows[0]) == pytest.approx(answers["error"])
+        colours = {name: np.array(["red", "blue"] * 50, dtype=object) for name in model.features.categories}
+        findings = [judge(model, Rows(half, colours), DetectConfig()).finding for half in np.split(rows, 2)]
+        assert findings == answers["findings"]
+
+
+def test_the_pinned_projections_match_the_pinned_model(folder):
+    model = monitor.load(folder / "state")
+    files = [folder / Path(file).relative_to("/srv/driftmon") for file in model.projections["corpus"]]
+    stored = pa.concat_tables(map(pq.read_table, files)).sort_by("id")
+    raw = pq.read_table(folder / "corpus", filters=[("id", "!=", "b20")]).sort_by("id")
+    assert stored["id"].to_pylist() == raw["id"].to_pylist()
+    np.testing.assert_allclose(stored["projection"].to_pylist(), model.transform(raw), atol=1e-4)
+
+
+def test_work_goes_on_from_it(folder):
+    target = {"name": "again", "kind": "parquet", "input": "corpus", "output": "again"}
+    project = Project(folder, source={"file": "rows.jsonl"}, reproject=[target])
+    assert project.json("rollback")["version"] == "v1"
+    assert project.json("fit", "corpus/a.parquet")["version"] == "v6"
