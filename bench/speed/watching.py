@@ -26,7 +26,7 @@ HEAD = [
 ]
 # For each client and its peer, by width: the messages in the backlog, and the target.
 CONTESTS = {
-    ("kafka-python", "assembled"): {16: (100_000, 2), 64: (40_000, 3), 384: (20_000, 5), 1024: (10_000, 5)},
+    ("kafka-python", "assembled"): {16: (100_000, 2), 64: (40_000, 3), 384: (30_000, 5), 1024: (12_000, 5)},
     ("confluent", "tuned"): {16: (500_000, 1), 64: (200_000, 2), 384: (80_000, 2), 1024: (30_000, 2)},
 }
 
