@@ -11,6 +11,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from msgspec.structs import replace
 
+import monitor
 from bench.speed.backlog import fitted, point, topic_of
 from bench.speed.report import ROUNDS, mark, print_table
 from bench.speed.rows import Shape, rounded, table, values
@@ -73,7 +74,8 @@ def _long(folder: Path, scale: int) -> Timings:
     pyarrow.csv.write_csv(rows, folder / "rows.csv")
     yield from _on_a_file(project, given, "rows.csv")
     project.append(SHAPE.messages() * 2 * scale)
-    np.savez(folder / "pca.npz", mean=np.zeros(64), components=np.eye(64)[:8])
+    pca = monitor.load(project.store).pca
+    np.savez(folder / "pca.npz", mean=pca.mean, scale=pca.scale, components=pca.components)
     yield from _time(project, given, "score rows.csv --json", "import pca.npz rows.csv")
     yield from _time(project, given, "fit rows.jsonl", "score rows.jsonl")
 
