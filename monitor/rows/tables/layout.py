@@ -1,7 +1,7 @@
 """Works out from its first lines how a delimited text file is laid out.
 
-`csv.Sniffer` goes by character counts, so a title line defeats it and it takes decimal commas for delimiters. Here the
-`csv` module parses the lines with each delimiter, and the one that gives the most rows of one width wins.
+`csv.Sniffer` goes by character counts, so a title line defeats it. Here the `csv` module parses the lines with each
+delimiter, and the one that gives the most rows of one width wins.
 """
 
 import csv
