@@ -17,7 +17,7 @@ from monitor.daemon.progress import Progress
 from monitor.daemon.status import Point, SourceStatus, WatcherStatus
 from monitor.daemon.tally import Tally
 from monitor.drift.verdict import State, Streak, Verdict
-from monitor.jobs.requests import Onset
+from monitor.jobs.policy import Onset
 from monitor.model.model import Model
 from monitor.rows.source import Messages, Source
 

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from monitor.drift.verdict import Streak, Verdict
-from monitor.jobs.requests import Onset
+from monitor.jobs.policy import Onset
 from monitor.rows.source import Messages
 
 

@@ -13,8 +13,6 @@ from monitor.store.ledger import Change, Slot
 from monitor.store.records import Order, State
 from monitor.store.store import Store
 
-__all__ = ["Onset", "request_refit", "request_scheduled", "work_due"]
-
 
 def request_refit(
     store: Store, config: Config, parent: str, state: Literal["drifted", "shifted"], onset: Onset, level: float

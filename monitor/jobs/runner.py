@@ -78,7 +78,8 @@ class Runner:
         """Ends a request whose rows will not come."""
         outcome: Outcome
         if self.config.refit.mode == "manual":
-            return self._end_waiting(job, "cancelled", "refit.mode is now manual")
+            self._end_waiting(job, "cancelled", "refit.mode is now manual")
+            return False
         try:
             self._replay = self._replay or replay_of(self.config)
             eligible(self._replay, self.config, job.order, state.setback)
@@ -89,9 +90,9 @@ class Runner:
             outcome, detail = "expired", f"after refit.wait_for_rows, {error}"
         except DriftmonError as error:
             outcome, detail = "failed", str(error)
-        return self._end_waiting(job, outcome, detail)
+        self._end_waiting(job, outcome, detail)
+        return False
 
-    def _end_waiting(self, job: Job, outcome: Outcome, detail: str) -> bool:
+    def _end_waiting(self, job: Job, outcome: Outcome, detail: str) -> None:
         log.warning("job %d %s: %s", job.id, outcome, detail)
         self._store.ledger.append(partial(transitions.stop_waiting, seen=job, outcome=outcome, detail=detail))
-        return False
