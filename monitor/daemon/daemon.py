@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from monitor.config.load import ConfigFile
 from monitor.config.root import Config
-from monitor.daemon import metrics
+from monitor.daemon import memory, metrics
 from monitor.daemon.child import Child
 from monitor.daemon.follower import Follower
 from monitor.daemon.http import Reply, Server
@@ -43,6 +43,7 @@ STUCK_SECONDS = 300.0
 
 class Daemon:
     def __init__(self, file: ConfigFile) -> None:
+        memory.use_one_heap()
         self._settings = Settings(file, self._vet)
         config = self._settings.config
         self._follower = Follower(Store(config.store))
@@ -103,6 +104,7 @@ class Daemon:
         every(1, "close_idle_window", self._ingest.idle_check_wanted.set)
         every(2, "reload_config", self._reload)
         every(5, "probe_lag", self._ingest.probe_wanted.set)
+        every(2, "return_memory", memory.return_freed)
         self._schedule.start()
 
     def _follow(self) -> None:

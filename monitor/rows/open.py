@@ -14,18 +14,12 @@ from monitor.rows.source import Replay, Source
 
 def open_source(source: SourceConfig, checkpoint: Path) -> Source:
     """`checkpoint` is the file in which a file source keeps its commit."""
-    _keep_freed_memory()
     budget = Budget(source.max_rows_per_second, time.monotonic) if source.max_rows_per_second else None
     return KafkaSource(source.kafka, budget) if source.kafka else FileSource(_path(source), checkpoint, budget)
 
 
 def open_replay(source: SourceConfig) -> Replay:
     return KafkaReplay(source.kafka) if source.kafka else FileReplay(_path(source))
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands each freed megabyte back and faults it in again, until it has once freed a larger block."""
-    bytes(16 << 20)
 
 
 def _path(source: SourceConfig) -> Path:
