@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from kafka.record.default_records import DefaultRecordBatchBuilder
 from kafka.record.legacy_records import LegacyRecordBatchBuilder
+from kafka.record.util import calc_crc32c
 
 from monitor.rows.kafka.records import MAX_BATCH_BYTES, read_chunk
 from monitor.rows.source import NO_END
@@ -66,3 +67,16 @@ def test_a_batch_that_expands_past_the_limit_or_is_ancient_is_skipped(caplog):
     chunk = read(plain(0, bytes(MAX_BATCH_BYTES), codec=4) + bytes(ancient.build()) + plain(2, b"new"))
     assert (chunk.messages.values, chunk.unreadable) == ([b"new"], 2)
     assert "over the limit of 64 MiB" in caplog.text
+
+
+def test_compressed_and_plain_batches_may_share_a_fetch():
+    data = plain(0, b"a") + plain(1, b"b" * 999, b"c", codec=4) + plain(3, b"d")
+    assert read(data).messages.values == [b"a", b"b" * 999, b"c", b"d"]
+
+
+def test_a_record_that_claims_to_reach_into_the_next_batch_gives_no_value():
+    first = bytearray(plain(0, b"a"))
+    first[61] += 2 * 20  # its length, though the checksum will be right
+    first[17:21] = calc_crc32c(first[21:]).to_bytes(4)
+    chunk = read(bytes(first) + plain(1, b"b"))
+    assert (chunk.messages.values, chunk.unreadable) == ([], 2)

@@ -1,16 +1,13 @@
 """Builds kafka-python's consumers and producers, with guards for its defects."""
 
-import functools
 import gc
 import logging
-import ssl
 from typing import Any
 
 import msgspec
 from kafka import KafkaConsumer, KafkaProducer
 from kafka.errors import (
     KafkaConfigurationError,
-    KafkaConnectionError,
     KafkaTimeoutError,
     RequestTimedOutError,
     SaslAuthenticationFailedError,
@@ -22,15 +19,12 @@ from kafka.net.selector import NetworkSelector
 
 from monitor.config.kafka import KafkaConfig
 from monitor.errors import InputError, Unavailable
+from monitor.rows.kafka.python_frames import receive_in_frames
 from monitor.rows.kafka.security import Tokens, tls_context
 from monitor.wording import did_you_mean
 
 # The library logs every retry as an error, and whole requests, passwords included, when debugging.
 logging.getLogger("kafka").setLevel(logging.CRITICAL)
-
-Received = tuple[bytes, Exception | None]
-
-_RECEIVE_BYTES = 256 << 10
 
 # These take objects, or steer the library's fetcher, which driftmon does not use.
 _NOT_OPTIONS = {
@@ -46,35 +40,14 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
 
     async def _connect(self, node: Any, conn: Any, **options: Any) -> None:
         conn.close_future.add_errback(self._note, node)
+        receive_in_frames(conn)
         await super()._connect(node, conn, **options)
-
-    async def _build_transport(self, node: Any, **options: Any) -> Any:
-        transport = await super()._build_transport(node, **options)
-        transport._sock_recv = functools.partial(_receive, transport)
-        return transport
 
     def _note(self, node: Any, error: BaseException) -> None:
         # The attempt that a deadline cuts short tells less than those before it.
         timed_out = isinstance(error, KafkaTimeoutError | RequestTimedOutError)
         if not (self.closed or (self.failure and timed_out)):
             self.failure = f"{node.host}:{node.port}: {describe(error)}"
-
-
-def _receive(transport: Any) -> Received:
-    """In place of the library's own, which reads 4 kB at a time.
-
-    That also drops a broker's last words, such as why a login failed, when they come with its hanging up.
-    """
-    pieces, error = [], None
-    try:
-        while piece := transport._sock.recv(_RECEIVE_BYTES):
-            pieces.append(piece)
-        error = KafkaConnectionError("socket disconnected")
-    except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
-        pass
-    except OSError as failure:
-        error = KafkaConnectionError(failure)
-    return b"".join(pieces), None if pieces else error
 
 
 class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]

@@ -26,7 +26,6 @@ log = logging.getLogger(__name__)
 
 MAX_BATCH_BYTES = 64 << 20  # once decompressed
 
-Buffer = bytes | memoryview
 Integers = NDArray[np.int64]
 
 _FRAME = struct.Struct(">qi4xb")  # first offset, length of the rest, format
@@ -37,7 +36,7 @@ _LENGTH_END, _CHECKED_FROM = 12, 21
 _LAST_DELTA, _COUNT = slice(23, 27), slice(57, 61)
 _CODEC, _LOG_APPEND_TIME, _TRANSACTIONAL, _CONTROL = 7, 8, 16, 32
 _SCHEMA_HEADER = SCHEMA_HEADER.encode()
-_DECOMPRESS: dict[int, Callable[[Buffer], Buffer]] = {
+_DECOMPRESS: dict[int, Callable[[memoryview], bytes]] = {
     1: lambda data: zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(data, MAX_BATCH_BYTES + 1),
     2: lambda data: snappy_decode(bytes(data)),  # which cannot expand by more than about 20 times
     3: lambda data: lz4.frame.LZ4FrameFile(io.BytesIO(data)).read(MAX_BATCH_BYTES + 1),
@@ -56,18 +55,19 @@ class Aborted(NamedTuple):
 
 def read_chunk(partition: int, span: range, end: int, data: bytes, aborted: Iterable[Aborted], size: int) -> Chunk:
     """The messages of `span` in fetched bytes. Stops after the batch that brings them to `size`, decompressed."""
-    bodies: list[Buffer] = []
+    bodies: list[bytes | range] = []
     heads: list[tuple[int, int, int, int]] = []
     transactions = _Transactions(aborted)
     position, unreadable = span.start, 0
-    for first, after, batch in _batches(data):
+    for first, after, batch, place in _batches(data):
         if first >= span.stop or size <= 0:
             position = max(position, min(first, span.stop))
             break
         try:
             _, attributes, _, first_time, last_time, producer, count = _checked_header(batch)
             if not (attributes & (_TRANSACTIONAL | _CONTROL) and transactions.hides(first, attributes, producer)):
-                bodies.append(body := _body(batch, attributes & _CODEC))
+                codec = attributes & _CODEC
+                bodies.append(body := _decompressed(batch, codec) if codec else place[_HEADER.size :])
                 appended = attributes & _LOG_APPEND_TIME
                 heads.append((count, first, last_time if appended else first_time, not appended))
                 size -= len(body)
@@ -79,7 +79,7 @@ def read_chunk(partition: int, span: range, end: int, data: bytes, aborted: Iter
         position = max(position, min(after, span.stop))
     span = range(span.start, position)
     try:
-        messages = _messages(partition, span, b"".join(bodies), np.array(heads)) if bodies else NO_MESSAGES
+        messages = _messages(partition, span, *_gathered(data, bodies), np.array(heads)) if bodies else NO_MESSAGES
     except (IndexError, ValueError):
         log.warning("skipping partition %d from offset %d to %d: malformed records", partition, span.start, span.stop)
         return Chunk(partition, span, end, unreadable=len(span))
@@ -106,8 +106,8 @@ class _Transactions:
         return producer in self._aborting
 
 
-def _batches(data: bytes) -> Iterator[tuple[int, int, memoryview]]:
-    """Each whole batch, with its first offset and the one after its last. A fetch may end in part of one."""
+def _batches(data: bytes) -> Iterator[tuple[int, int, memoryview, range]]:
+    """Each whole batch, after its first offset and the one past its last, then its place. The last may be cut off."""
     view, at = memoryview(data), 0
     while at + _FRAME.size <= len(data):
         first, length, version = _FRAME.unpack_from(data, at)
@@ -115,7 +115,7 @@ def _batches(data: bytes) -> Iterator[tuple[int, int, memoryview]]:
         if stop > len(data):
             return
         batch = view[at:stop]
-        yield first, first + 1 + (int.from_bytes(batch[_LAST_DELTA]) if version == 2 else 0), batch
+        yield first, first + 1 + (int.from_bytes(batch[_LAST_DELTA]) if version == 2 else 0), batch, range(at, stop)
         at = stop
 
 
@@ -128,9 +128,7 @@ def _checked_header(batch: memoryview) -> tuple[int, ...]:
     return header
 
 
-def _body(batch: memoryview, codec: int) -> Buffer:
-    if not codec:
-        return batch[_HEADER.size :]
+def _decompressed(batch: memoryview, codec: int) -> bytes:
     try:
         body = _DECOMPRESS[codec](batch[_HEADER.size :])
     except (KeyError, EOFError, RuntimeError, zlib.error, zstandard.ZstdError, snappy.UncompressError) as error:
@@ -140,11 +138,20 @@ def _body(batch: memoryview, codec: int) -> Buffer:
     return body
 
 
-def _messages(partition: int, span: range, body: bytes, heads: Integers) -> Messages:
+def _gathered(data: bytes, bodies: list[bytes | range]) -> tuple[bytes, list[range]]:
+    """One buffer, and the parts of it that hold records. A body that is a range lies in `data`."""
+    places = [body for body in bodies if isinstance(body, range)]
+    if len(places) == len(bodies):
+        return data, places
+    joined = b"".join(data[body.start : body.stop] if isinstance(body, range) else body for body in bodies)
+    return joined, [range(len(joined))]
+
+
+def _messages(partition: int, span: range, body: bytes, places: list[range], heads: Integers) -> Messages:
     """`heads` has a row for each batch in `body`: its count, first offset and time, and whether records add to that."""
     data = np.frombuffer(body, np.uint8)
     first_offsets, first_times, own_times = heads[:, 1:].repeat(heads[:, 0], axis=0).T
-    starts = _starts(body)
+    starts = _starts(body, places)
     if len(starts) != len(first_offsets):
         raise ValueError
     lengths, fields = _varints(data, starts)
@@ -164,18 +171,22 @@ def _messages(partition: int, span: range, body: bytes, heads: Integers) -> Mess
     return stamped(partition, values, offsets[live], stamps[live])
 
 
-def _starts(body: bytes) -> Integers:
+def _starts(body: bytes, places: list[range]) -> Integers:
     """Where each record begins. It begins with its length, doubled, seven bits to a byte."""
-    starts, at, end = [], 0, len(body)
-    while at < end:
-        starts.append(at)
-        if (low := body[at]) < 128:
-            at += 1 + (low >> 1)
-        elif (high := body[at + 1]) < 128:
-            at += (low >> 1) + (high << 6) - 62
-        else:
-            length, at = decode_varint(body, at)
-            at += abs(length)
+    starts = []
+    for place in places:
+        at, end = place.start, place.stop
+        while at < end:
+            starts.append(at)
+            if (low := body[at]) < 128:
+                at += 1 + (low >> 1)
+            elif (high := body[at + 1]) < 128:
+                at += (low >> 1) + (high << 6) - 62
+            else:
+                length, at = decode_varint(body, at)
+                at += abs(length)
+        if at != end:
+            raise ValueError
     return np.fromiter(starts, np.int64, len(starts))
 
 
@@ -183,7 +194,7 @@ def _varints(data: NDArray[np.uint8], at: Integers) -> tuple[Integers, Integers]
     """The zigzag varint at each position, and the position after it."""
     byte = data[at].astype(np.int64)
     value, at, shift = byte & 127, at + 1, 7
-    while (more := byte >> 7).any():
+    while np.count_nonzero(more := byte >> 7):
         byte = data.take(at, mode="clip") * more
         value |= (byte & 127) << shift
         at, shift = at + more, shift + 7
