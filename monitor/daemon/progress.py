@@ -1,6 +1,7 @@
 """How far the judged windows reach in each partition, and the notes that carry a streak across restarts."""
 
 import contextlib
+import statistics
 from collections.abc import Mapping
 from typing import Self
 
@@ -55,13 +56,15 @@ class Progress:
     def advance(self, messages: Messages, part: slice) -> None:
         """These messages went into the open window."""
         partitions, offsets = messages.partitions[part], messages.offsets[part]
-        for partition in np.flatnonzero(np.bincount(partitions)).tolist():
-            own = offsets[partitions == partition]
-            self._window_start.setdefault(partition, int(own[0]))
-            self._next[partition] = int(own[-1]) + 1
+        newest = np.full(partitions.max(initial=0) + 1, -1)
+        np.maximum.at(newest, partitions, offsets)
+        present = np.flatnonzero(newest >= 0).tolist()
+        for partition in set(present) - self._window_start.keys():
+            self._window_start[partition] = int(offsets[partitions == partition][0])
+        self._next.update(zip(present, (newest[present] + 1).tolist(), strict=True))
         if self._window_time is None and (known := np.isfinite(times := messages.times[part])).any():
             # A median, so that one stamp from long ago cannot drag the onset back.
-            self._window_time = float(np.median(times[known][:9]))
+            self._window_time = statistics.median(times[known][:9].tolist())
 
     def close_window(self, verdict: Verdict, now: float) -> dict[int, tuple[int, str]]:
         """The open window was judged. Returns what to commit."""

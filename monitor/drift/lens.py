@@ -22,7 +22,8 @@ class Lens:
         # Scaled values are held within this, so that sums of their squares stay finite.
         self._farthest = 1e12 if single else 1e40
         form = forms(pca, band, damping)
-        self._axes, self._weights, self._rest = (each.astype(dtype) for each in (form.axes, form.weights, form.rest))
+        self._axes = form.axes.astype(dtype, order="F")  # as BLAS packs them soonest, which counts in small batches
+        self._weights, self._rest = form.weights.astype(dtype), form.rest.astype(dtype)
         self._mean, self._constant = pca.mean.astype(dtype), np.flatnonzero(pca.constant)
         self._gain = None if (pca.scale == 1).all() else (1 / pca.scale).astype(dtype)
 

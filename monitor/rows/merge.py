@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from monitor.rows.source import NO_MESSAGES, Messages
 
 BATCH_ROWS = 8192
-BATCH_BYTES = 2 << 20
+BATCH_BYTES = 6 << 20
 _ROW_OVERHEAD = 80  # a bytes object's header, its place in a list, and its origin
 _KEYS_PER_MILLISECOND = 1_000_000
 _NO_BOUND = np.iinfo(np.int64).max

@@ -5,13 +5,15 @@ import pytest
 
 from monitor.rows.budget import Budget, apportion
 from monitor.rows.kafka.client import Chunk
-from monitor.rows.kafka.reader import PATIENCE_SECONDS, WAITING_BYTES, Reader
+from monitor.rows.kafka.reader import PATIENCE_SECONDS, Reader
 from monitor.rows.sample import newest, sample
 from monitor.rows.source import Messages
 
 
 class Log:
     """Partitions in memory. It is a client and a replay, and its clock moves only when a fetch comes back empty."""
+
+    waiting_bytes = 14 << 20
 
     def __init__(self, times, seed=0, most=50, value=b"row"):
         self.times = {partition: np.array(stamps, float) for partition, stamps in enumerate(times)}
@@ -89,7 +91,7 @@ def test_memory_is_bounded_with_many_partitions_of_large_batches_and_the_order_h
     reader, waiting = log.reader(), []
     # With no ends given, lag counts only what is in memory.
     messages = drain(reader, 150 * count, lambda: waiting.append(reader.lag({})))
-    assert WAITING_BYTES / 2 < max(waiting) * len(value) <= WAITING_BYTES
+    assert log.waiting_bytes / 2 < max(waiting) * len(value) <= log.waiting_bytes
     assert (np.diff(messages.times) > 0).all()
 
 

@@ -40,6 +40,8 @@ class Chunk:
 class Client(Protocol):
     """A consumer of one topic. Each call waits at most about `timeout` of the config, then raises Unavailable."""
 
+    waiting_bytes: int  # the most that a reader should hold while it merges partitions
+
     def partitions(self, topic: str | None = None) -> dict[int, bool]:
         """Each partition, and whether it has a leader. Raises NoSuchTopic, and never creates one."""
 

@@ -21,6 +21,9 @@ _VAGUE = {KafkaError._TIMED_OUT, KafkaError._TRANSPORT, KafkaError._ALL_BROKERS_
 
 
 class ConfluentClient:
+    # Holding a partition back throws away what the library read ahead of it, so there is room to do that seldom.
+    waiting_bytes = 32 << 20
+
     def __init__(self, config: KafkaConfig, member: bool) -> None:
         self._config = config
         self._failure: str | None = None  # why the last connection failed

@@ -11,7 +11,7 @@ from kafka.protocol.metadata import MetadataRequest
 from monitor.config.kafka import KafkaConfig
 from monitor.rows.kafka.causes import explained, no_such_topic
 from monitor.rows.kafka.client import EARLIEST, HEARTBEAT_MS, LATEST, SESSION_TIMEOUT_MS, Chunk, Letter, Positions
-from monitor.rows.kafka.python_fetch import SIZES, Fetcher
+from monitor.rows.kafka.python_fetch import SIZES, WAITING_BYTES, Fetcher
 from monitor.rows.kafka.python_net import Net, describe
 
 _CLOSE_MS = 1000
@@ -32,6 +32,8 @@ class _Membership(ConsumerRebalanceListener):  # type: ignore[misc]
 
 
 class PythonClient:
+    waiting_bytes = WAITING_BYTES
+
     def __init__(self, config: KafkaConfig, member: bool) -> None:
         self._config, self._timeout_ms = config, config.timeout * 1000
         self._net, self._membership = Net(), _Membership()

@@ -14,9 +14,9 @@ from kafka import TopicPartition, errors
 from kafka.protocol.consumer import FetchRequest
 
 from monitor.rows.kafka.client import FETCH_BYTES, Chunk
-from monitor.rows.kafka.reader import WAITING_BYTES
 from monitor.rows.kafka.records import Aborted, first_batch, read_chunk
 
+WAITING_BYTES = 14 << 20
 SIZES = {
     "fetch_max_bytes": FETCH_BYTES,
     "max_partition_fetch_bytes": FETCH_BYTES // 2,

@@ -12,10 +12,6 @@ from monitor.rows.source import NO_END, NO_MESSAGES, Messages, Polled
 
 log = logging.getLogger(__name__)
 
-# Each partition has an equal share of this. Once half of it is taken, a partition that has half its share waiting is
-# not fetched from until that is nearly used. Batches come whole and can overshoot, so when all of it is taken the
-# excess is dropped and fetched again.
-WAITING_BYTES = 14 << 20
 # How long all the others wait for a partition that has unread offsets and gives no message.
 PATIENCE_SECONDS = 5.0
 
@@ -28,6 +24,12 @@ class PastTheEnd(Exception):
 
 
 class Reader:
+    """Each partition has an equal share of the client's `waiting_bytes`.
+
+    Once half of those are taken, a partition that has half its share waiting is not fetched from until that is nearly
+    used. Batches come whole and can overshoot, so when all are taken the excess is dropped and fetched again.
+    """
+
     def __init__(
         self,
         client: Client,
@@ -37,7 +39,7 @@ class Reader:
     ) -> None:
         self._client, self._budget, self._clock = client, budget, clock
         self._merge = Merge(starts)
-        self._share = WAITING_BYTES // max(len(starts), 1)
+        self._share = client.waiting_bytes // max(len(starts), 1)
         self._unread = {p: range(start, start if budget else NO_END) for p, start in starts.items()}
         self._ends = dict.fromkeys(starts, NO_END)
         self._ready = deque[Messages]()
@@ -78,7 +80,7 @@ class Reader:
 
     def _fetch(self, timeout: float) -> None:
         lanes, behind = self._merge.lanes, self._behind() - self._stalled
-        crowded = sum(lane.size for lane in lanes.values()) > WAITING_BYTES // 2
+        crowded = sum(lane.size for lane in lanes.values()) > self._client.waiting_bytes // 2
         suspects = lanes if crowded else self._full
         self._full = {p for p in suspects if lanes[p].size > self._share // (8 if p in self._full else 2)}
         room = [p for p, span in self._unread.items() if span and p not in self._full]
@@ -110,7 +112,7 @@ class Reader:
 
     def _shed(self) -> None:
         lanes = self._merge.lanes
-        if sum(lane.size for lane in lanes.values()) > WAITING_BYTES:
+        if sum(lane.size for lane in lanes.values()) > self._client.waiting_bytes:
             for partition, lane in lanes.items():
                 if (dropped := lane.trim(self._share)) is not None:
                     self._unread[partition] = range(dropped, self._unread[partition].stop)
