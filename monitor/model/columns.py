@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.model.category import category
-from monitor.model.features import MAX_MAGNITUDE, Features, Matrix, Problem, Reason, Rows, Table
+from monitor.model.features import Features, Matrix, Problem, Rows, Table
 from monitor.model.reading.cells import number
 from monitor.model.reading.convert import convert
+from monitor.model.screening import screen
 from monitor.pca.arrays import blocks
 
 
@@ -56,11 +57,7 @@ def to_matrix(table: Table, features: Features) -> tuple[Matrix, dict[int, Probl
 def to_rows(table: Table, features: Features) -> Rows:
     """A column that the table lacks is missing in every row."""
     values, problems = to_matrix(table, features)
-    if not (values.min(initial=0) >= -MAX_MAGNITUDE and values.max(initial=0) <= MAX_MAGNITUDE):
-        for row in np.flatnonzero(np.isnan(values).all(axis=1)).tolist():
-            problems.setdefault(row, Problem("no_features"))
-        for row, column in np.argwhere(np.abs(values) > MAX_MAGNITUDE).tolist():
-            reason: Reason = "not_finite" if np.isinf(values[row, column]) else "out_of_range"
-            problems.setdefault(row, Problem(reason, features.names[column]))
+    for row, (reason, column) in screen(values).items():
+        problems.setdefault(row, Problem(reason, None if column is None else features.names[column]))
     absent = np.full(len(values), None, dtype=object)
     return Rows(values, {name: as_texts(table.get(name, absent)) for name in features.categories}, problems)

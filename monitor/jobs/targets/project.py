@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from monitor.errors import Corrupt, InputError
 from monitor.model.features import Features, Matrix, Rows
 from monitor.model.model import Model
+from monitor.model.screening import is_plain
 
 SHOWN_IDS = 20  # of rejected rows, in the ledger
 _TOLERANCE = 1e-3
@@ -21,9 +22,9 @@ class Projected(NamedTuple):
 
 def faults(features: Features, rows: Rows) -> dict[int, str]:
     """Named columns may have gaps, which `transform` fills with the training mean. A vector may not."""
-    gaps = np.isnan(rows.values)
     found: dict[int, str] = {}
-    if gaps.any():
+    if not is_plain(rows.values):
+        gaps = np.isnan(rows.values)
         found |= dict.fromkeys(np.flatnonzero(gaps[:, len(features.numbers) :].any(axis=1)).tolist(), "not_finite")
         found |= dict.fromkeys(np.flatnonzero(gaps.all(axis=1)).tolist(), "no_features")
     return found | {i: problem.reason for i, problem in rows.problems.items()}

@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from psycopg import Copy, errors, pq, sql
 
 from monitor.jobs.targets.pgvector.database import Database, compose
-from monitor.model.features import MAX_MAGNITUDE, Problem, Reason, Rows
+from monitor.model.features import Problem, Rows
+from monitor.model.screening import screen
 
 Bytes = NDArray[np.uint8]
 Places = NDArray[np.intp]
@@ -59,11 +60,9 @@ class Copied:
         cells = _gather(self.data, self.starts[fits], layout)["cells"]["value"]
         values = np.zeros((len(fits), cells.shape[1]), cells.dtype.newbyteorder("="))
         values[slice(None) if fits.all() else fits] = cells
-        found: list[tuple[Any, Reason]] = [(~fits, "wrong_length"), (self.lengths < 0, "no_features")]
-        if not -MAX_MAGNITUDE <= values.min() <= values.max() <= MAX_MAGNITUDE:
-            found.append(((np.abs(values) > MAX_MAGNITUDE).any(axis=1), "out_of_range"))
-            found.append((np.isinf(values).any(axis=1), "not_finite"))
-        return Rows(values, problems={i: Problem(why) for mask, why in found for i in np.flatnonzero(mask).tolist()})
+        problems = dict.fromkeys(np.flatnonzero(~fits).tolist(), Problem("wrong_length"))
+        problems |= dict.fromkeys(np.flatnonzero(self.lengths < 0).tolist(), Problem("no_features"))
+        return Rows(values, problems=problems | {row: Problem(reason) for row, (reason, _) in screen(values).items()})
 
     def with_vectors(self, chosen: NDArray[Any], vectors: NDArray[np.float32]) -> bytes:
         """The chosen rows, with these vectors in place of their values."""
