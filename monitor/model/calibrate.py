@@ -18,6 +18,7 @@ from monitor.drift.shares import share_ladder
 from monitor.model.features import Features, Matrix, Rows
 from monitor.pca.arrays import blocks, sample
 from monitor.pca.pca import Pca
+from monitor.pca.threads import side_by_side
 
 # How many times its usual cost holding a stretch out may have. A refit's rows often hold the change itself.
 _NOVELTY, _REFIT_NOVELTY = 3.0, 1.25
@@ -33,7 +34,8 @@ def calibrate(
     valid = rows.valid()
     trial = _Trial(pca, not features.numbers, valid.values, parent)
     in_sample = trial.signals(trial.lens, slice(None))
-    held_out = np.hstack([trial.held_out(fit_without(fold), part) for fold, part in enumerate(_valid_folds(rows))])
+    others = ((fit_without(fold), part) for fold, part in enumerate(_valid_folds(rows)))
+    held_out = np.hstack(side_by_side(lambda other: trial.held_out(*other), others, features.width))
     signals = for_final_model(held_out, in_sample, len(folds(len(rows))), _REFIT_NOVELTY if parent else _NOVELTY)
     start = last_step(signals) if parent else 0
     course = trial.course(start)

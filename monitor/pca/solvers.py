@@ -24,7 +24,7 @@ def exact_solver(rows: int, width: int) -> Solver:
 
 def decompose(covariance: Array) -> Spectrum:
     eigenvalues, vectors = np.linalg.eigh(covariance)
-    return Spectrum(np.maximum(eigenvalues[::-1], 0), vectors.T[::-1])
+    return Spectrum(np.maximum(eigenvalues[::-1], 0), np.ascontiguousarray(vectors[:, ::-1]).T)
 
 
 def solve(centred: Array, solver: Solver, count: int, seed: int) -> Spectrum:
@@ -61,8 +61,10 @@ def _arpack(centred: Array, count: int, seed: int) -> tuple[Array, Array]:
 def widen(spectrum: Spectrum, varying: Mask) -> Spectrum:
     """Turns a spectrum of the varying columns into one of all, where each other column is an axis of its own."""
     found, fixed = len(spectrum.axes), np.flatnonzero(~varying)
+    if not len(fixed):
+        return spectrum
     axes = np.zeros((found + len(fixed), len(varying)))
-    axes[:found, varying if len(fixed) else slice(None)] = spectrum.axes
+    axes[:found, varying] = spectrum.axes
     axes[found + np.arange(len(fixed)), fixed] = 1
     return Spectrum(np.pad(spectrum.eigenvalues, (0, len(fixed))), axes)
 

@@ -4,10 +4,12 @@ from numpy.testing import assert_allclose
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 from monitor.config.model import ModelConfig
 from monitor.errors import InputError
 from monitor.model.fit import fit, fit_tables
+from monitor.pca.threads import at_once
 from monitor.pca.training import Training
 from tests.support.factors import factor_rows, in_chunks, named
 
@@ -84,3 +86,15 @@ def test_single_precision_stays_single_and_accurate(offset):
     projected = model.transform(rows)
     assert projected.dtype == np.float32
     assert_allclose(projected, model.pca.scores(rows), atol=1e-4)
+
+
+def test_folds_fitted_side_by_side_give_the_model_that_one_thread_gives():
+    rows, models = factor_rows(1500, 300, factors=6), {}
+    for count in (1, 2):
+        with threadpool_limits(count):
+            assert at_once(300) == count
+            models[count] = fit(rows, components=5)
+            assert at_once(300) == count
+    assert_allclose(models[2].components, models[1].components, atol=1e-9)
+    assert_allclose(models[2].baseline.sample_errors, models[1].baseline.sample_errors, rtol=1e-4)
+    assert_allclose(models[2].baseline.levels.limits(0.001, 0), models[1].baseline.levels.limits(0.001, 0), rtol=1e-4)

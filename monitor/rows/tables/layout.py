@@ -93,8 +93,9 @@ def with_marks(layout: Layout, chunk: str, source: str) -> Layout:
 
 def _best_reading(lines: list[str], source: str) -> tuple[str, list[_Row]]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_MESSAGE_BYTES))
+    present = {*filter("".join(lines).__contains__, _DELIMITERS), ","}
     try:
-        readings = [(delimiter, _rows(lines, delimiter)) for delimiter in _DELIMITERS]
+        readings = [(delimiter, _rows(lines, delimiter)) for delimiter in _DELIMITERS if delimiter in present]
     except csv.Error as error:
         raise InputError(f"{source} is not a table: {error}") from None
     best = max(readings, key=lambda reading: _fit(reading[1]))
@@ -166,7 +167,8 @@ def _numeric(rows: list[_Row], width: int) -> list[bool]:
 
 def _marks(cells: Collection[str], delimiter: str) -> tuple[str, str, bool]:
     """With no evidence either way, 1,234 stays unread, and is reported."""
-    comma, point = (any(map(pattern.fullmatch, cells)) for pattern in (_DECIMAL_COMMA, _DECIMAL_POINT))
+    comma = any(_DECIMAL_COMMA.fullmatch(cell) for cell in cells if "," in cell)
+    point = any(_DECIMAL_POINT.fullmatch(cell) for cell in cells if "." in cell)
     if comma and (delimiter != "," or not point):
         return ",", _SPACES if point else _SPACES + ".", True
     return ".", _SPACES + "," if point and not comma else _SPACES, point

@@ -6,7 +6,6 @@ deleted, and rows of the snapshot that the table lacks are loaded. That is the f
 
 import random
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from itertools import islice
@@ -14,7 +13,6 @@ from typing import Any
 
 import numpy as np
 from psycopg import sql
-from threadpoolctl import threadpool_limits
 
 from monitor.config.targets import PgvectorConfig
 from monitor.errors import InputError
@@ -25,6 +23,7 @@ from monitor.jobs.targets.pgvector.raw import Raw
 from monitor.jobs.targets.pgvector.wire import Copied, copy_in, copy_out
 from monitor.jobs.targets.project import SHOWN_IDS, check_counts, check_sample, nothing_projected, project
 from monitor.model.model import Model
+from monitor.pca.threads import threads
 from monitor.store.generation import Generation
 
 _BATCHES_A_SHARD = 8
@@ -139,7 +138,7 @@ class Sync:
 
     def _load_shards(self, batches: Iterator[Copied], live: bool) -> Iterator[int]:
         """Yields each shard's rows once they are written. One shard is written while the next is read."""
-        with threadpool_limits(1), ThreadPoolExecutor(1) as writer:
+        with threads(1) as writer:
             shard = self._project(islice(batches, _BATCHES_A_SHARD))
             while shard.rows:
                 writing = writer.submit(self._write, shard, live)

@@ -1,0 +1,39 @@
+"""Several numeric jobs at once."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+from threadpoolctl import threadpool_info, threadpool_limits
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_NARROWEST = 256
+_MOST_CELLS = 5 << 20  # in the square matrices of all the jobs at once; a job takes several times its own
+
+
+@contextmanager
+def threads(count: int) -> Iterator[ThreadPoolExecutor]:
+    """Meanwhile BLAS has no threads of its own, which would compete with these and spin between calls."""
+    with threadpool_limits(1), ThreadPoolExecutor(count) as pool:
+        yield pool
+
+
+def at_once(width: int) -> int:
+    """How many jobs on square matrices of this width to run together: no more than BLAS is allowed threads.
+
+    One eigendecomposition makes poor use of several cores.
+    """
+    if width < _NARROWEST:
+        return 1
+    allowed: int = min((library["num_threads"] for library in threadpool_info()), default=1)
+    return max(min(allowed, _MOST_CELLS // width**2), 1)
+
+
+def side_by_side(work: Callable[[Item], Result], items: Iterable[Item], width: int) -> list[Result]:
+    if (count := at_once(width)) == 1:
+        return list(map(work, items))
+    with threads(count) as pool:
+        return list(pool.map(work, items))
