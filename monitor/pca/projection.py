@@ -25,6 +25,7 @@ class Projection:
             self._weights = np.ascontiguousarray((pca.components * gain[:, None] / pca.scale).T)
             self._single = self._weights.astype(np.float32)
             self._near = ((pca.mean / pca.scale)[~pca.constant] ** 2).sum() <= _NEAR**2 * pca.total_variance
+            self._bias = pca.mean @ self._weights
 
     def __call__(self, values: Array) -> Array:
         projected = np.empty((len(values), self._pca.k), dtype=values.dtype)
@@ -41,9 +42,9 @@ class Projection:
         return projected
 
     def _multiply(self, rows: Array, out: Array) -> None:
-        rest = self._pca.mean
+        bias = self._bias
         if not self._near:
-            origin = rest.astype(rows.dtype)
-            rows, rest = rows - origin, rest - origin
+            origin = self._pca.mean.astype(rows.dtype)
+            rows, bias = rows - origin, (self._pca.mean - origin) @ self._weights
         np.matmul(rows, self._single if rows.dtype == np.float32 else self._weights, out=out)
-        out -= (rest @ self._weights).astype(rows.dtype)
+        out -= bias.astype(rows.dtype)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ from monitor.rows.objects import ObjectInfo
 _STAGED = ".driftmon-staged-"
 _ABANDONED_SECONDS = 3600
 _ATTEMPTS = 20
+_CACHED_BYTES = 1 << 20  # a larger file leaves the page cache once it is on disk, and the next one reuses its pages
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 
 
@@ -87,6 +89,8 @@ class Folder:
                     file.write(data)
                     file.flush()
                     os.fsync(file.fileno())
+                    if sys.platform == "linux" and len(data) > _CACHED_BYTES:
+                        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
                 yield staged
             finally:
                 staged.unlink(missing_ok=True)

@@ -11,6 +11,8 @@ import pytest
 
 import monitor
 from monitor.config.detect import DetectConfig
+from monitor.errors import Corrupt
+from monitor.jobs.targets.files.output import Output
 from monitor.model.features import Rows
 from monitor.model.watch import judge
 from monitor.store.store import Store
@@ -60,3 +62,18 @@ def test_work_goes_on_from_it(folder):
     project = Project(folder, source={"file": "rows.jsonl"}, reproject=[target])
     assert project.json("rollback")["version"] == "v1"
     assert project.json("fit", "corpus/a.parquet")["version"] == "v6"
+
+
+@pytest.mark.parametrize("name", ["format-1/projected", "format-2-output"])
+def test_every_file_of_an_output_passes_its_checksum_until_it_is_damaged(tmp_path, name):
+    folder = shutil.copytree(Path(__file__).parent / name, tmp_path / "output")
+    output, files = Output(str(folder), "corpus", "", 0), {}
+    for path in folder.glob("v*/_work/*.json"):
+        if receipts := json.loads(path.read_text()).get("receipts"):
+            files[str(path.relative_to(folder))] = ""
+            files |= {key: each["source"] for each in receipts.values() for key in each["parts"] + each["rejects"]}
+    assert {str(path.relative_to(folder)) for path in folder.rglob("*.parquet")} < files.keys()
+    for key, source in files.items():
+        (folder / key).write_bytes(output.read(key, source) + b" ")
+        with pytest.raises(Corrupt):
+            output.read(key, source)

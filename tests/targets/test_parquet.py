@@ -1,7 +1,6 @@
 import shutil
 import subprocess
 import sys
-import threading
 from dataclasses import replace
 from pathlib import Path
 
@@ -145,9 +144,9 @@ def test_a_resumed_job_does_only_the_unfinished_shards(place):
     with pytest.raises(Interrupted):
         place.target(threads=1).sync(failing, None, lease(job=5, epoch=1))
     before, calls = place.written(), []
-    counting = watched(model(), lambda rows: calls.append(threading.current_thread().name))
+    counting = watched(model(), lambda rows: calls.append(len(rows)))
     generation = place.target().sync(counting, None, lease(job=5, epoch=2))
-    assert len([name for name in calls if name != threading.current_thread().name]) == 2  # this one only verifies
+    assert len(calls) == 2 + 4  # and four shards are sampled to verify
     assert set(before) < set(place.written())
     assert_projects(place.read(generation.location), model(), place.raw)
 

@@ -15,6 +15,7 @@ from functools import cached_property
 from pathlib import Path
 
 import msgspec
+import xxhash
 
 from monitor.errors import Corrupt, Refused
 from monitor.jobs.targets.places import real
@@ -36,6 +37,10 @@ def digest(*parts: object) -> str:
 
 def content_digest(source: str, data: bytes) -> str:
     """`source` keeps equal rows from two input files apart."""
+    return digest(source, xxhash.xxh3_128_hexdigest(data))
+
+
+def _format_1_digest(source: str, data: bytes) -> str:
     return digest(source, hashlib.sha256(data).hexdigest())
 
 
@@ -101,7 +106,7 @@ class Output:
     def read(self, key: str, source: str) -> bytes:
         with suppress(FileNotFoundError):
             data = self.objects.get(key)
-            if content_digest(source, data) == named_digest(key):
+            if any(of(source, data) == named_digest(key) for of in (content_digest, _format_1_digest)):
                 return data
         raise Corrupt(f"verification failed: {self.objects.url(key)} is missing or damaged")
 

@@ -25,7 +25,7 @@ from monitor.rows.tables.arrow import find_columns, leaf_arrays, to_rows
 from monitor.rows.tables.files import is_parquet_part
 
 _SHARD_ROWS = 131_072  # or one row group, if that is larger
-_BATCH_VALUES = 400_000  # small enough to stay in the cache from decoding to projecting
+_BATCH_VALUES = 384 << 10  # small enough to stay in the cache from decoding to projecting
 _DISK_BUFFER, _S3_BUFFER = 256 << 10, 8 << 20  # bytes, shared by the columns
 _SAMPLED_SHARDS = 32
 

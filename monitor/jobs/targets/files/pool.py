@@ -5,17 +5,16 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from itertools import islice
-
-from threadpoolctl import threadpool_limits
 
 from monitor.errors import DriftmonError, Unavailable
 from monitor.jobs.targets.base import Lease
 from monitor.jobs.targets.files.shard import Receipt, Task, run_shard
 from monitor.model.artefact import dumps, loads
 from monitor.model.model import Model
+from monitor.pca.threads import threads
 
 _MOST_THREADS = 4  # by default: the host's cores say nothing of a container's memory
 _IN_FLIGHT = 1024
@@ -42,12 +41,12 @@ class Meter:
         self._lease.check()
 
 
-def _default_threads() -> int:
-    """One more than the cores, which keeps them busy while a file is being synced or uploaded."""
-    return min((os.cpu_count() or 1) + 1, _MOST_THREADS)
+def local_threads(count: int | None) -> AbstractContextManager[ThreadPoolExecutor]:
+    """By default one more than the cores, which keeps them busy while a file is being synced or uploaded."""
+    return threads(count or min((os.cpu_count() or 1) + 1, _MOST_THREADS))
 
 
-def run_on_threads(tasks: Sequence[Task], model: Model, meter: Meter, threads: int | None) -> dict[str, Receipt]:
+def run_on_threads(tasks: Sequence[Task], model: Model, meter: Meter, count: int | None) -> dict[str, Receipt]:
     stop = threading.Event()
 
     def tick(rows: int) -> None:
@@ -55,7 +54,7 @@ def run_on_threads(tasks: Sequence[Task], model: Model, meter: Meter, threads: i
         if stop.is_set():
             raise CancelledError
 
-    with threadpool_limits(1), ThreadPoolExecutor(threads or _default_threads()) as pool:
+    with local_threads(count) as pool:
         try:
             finished = _drain(tasks, lambda task: pool.submit(run_shard, task, model, tick), meter.report)
             return {task.shard.id: receipt for task, receipt in finished}

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from monitor.errors import Corrupt
 from monitor.jobs.targets.base import Lease
 from monitor.jobs.targets.files.output import Output
-from monitor.jobs.targets.files.pool import Meter, run_on_dask, run_on_threads
+from monitor.jobs.targets.files.pool import Meter, local_threads, run_on_dask, run_on_threads
 from monitor.jobs.targets.files.shard import WORK_FOLDER, Changed, Input, Receipt, Shard, Task, project_batch
 from monitor.jobs.targets.project import SHOWN_IDS, check_counts, check_sample, nothing_projected
 from monitor.model.features import Features, Matrix
@@ -94,8 +94,9 @@ class FileTarget:
         elif tasks:
             receipts |= run_on_threads(tasks, model, meter, self.threads)
         manifest = _accounted(output, version, shards, receipts)
-        for shard in _sampled(shards, receipts, earlier, lease):
-            _recompute(output, model, shard, receipts[shard.id])
+        sampled = _sampled(shards, receipts, earlier, lease)
+        with local_threads(self.threads) as pool:
+            list(pool.map(lambda shard: _recompute(output, model, shard, receipts[shard.id]), sampled))
         lease.progress(total, total)
         lease.check()
         if previous and manifest == earlier and manifest.receipts:
