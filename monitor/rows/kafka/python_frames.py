@@ -5,6 +5,8 @@ words, such as why a login failed, when they come with its hanging up.
 """
 
 import ssl
+from contextlib import suppress
+from socket import SO_RCVBUF, SO_RCVLOWAT, SOL_SOCKET
 from typing import Any
 
 from kafka.errors import InvalidReceiveError, KafkaConnectionError
@@ -26,6 +28,7 @@ class _Receiver:
         self._size = bytearray(_SIZE_BYTES)
         self._frame: _Frame | None = None  # None while its size is being read
         self._unfilled = memoryview(self._size)
+        self._wake_bytes = 1
 
     def receive(self) -> tuple[list[_Frame], Exception | None]:
         """The answers that are now whole. A failure that follows them is met again by the next call."""
@@ -38,7 +41,7 @@ class _Receiver:
                     frames += self._next_buffer()
             error = KafkaConnectionError("socket disconnected")
         except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
-            pass
+            self._set_wake_up()
         except InvalidReceiveError as failure:
             return [], failure
         except OSError as failure:
@@ -47,6 +50,14 @@ class _Receiver:
 
     def decode(self, frames: list[_Frame]) -> list[Any]:
         return list(map(self._parser._process_response, frames))
+
+    def _set_wake_up(self) -> None:
+        """Wake when much of a large answer has come, not at each packet. TLS may already hold a little of the rest."""
+        wanted = len(self._unfilled) - _LARGE
+        if wanted > 1 or self._wake_bytes > 1:
+            with suppress(OSError):  # the next read finds out if the socket is gone
+                self._wake_bytes = max(min(wanted, self._socket.getsockopt(SOL_SOCKET, SO_RCVBUF) // 4), 1)
+                self._socket.setsockopt(SOL_SOCKET, SO_RCVLOWAT, self._wake_bytes)
 
     def _next_buffer(self) -> list[_Frame]:
         if (whole := self._frame) is not None:
