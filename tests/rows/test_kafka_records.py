@@ -6,7 +6,8 @@ from kafka.record.default_records import DefaultRecordBatchBuilder
 from kafka.record.legacy_records import LegacyRecordBatchBuilder
 from kafka.record.util import calc_crc32c
 
-from monitor.rows.kafka.records import MAX_BATCH_BYTES, read_chunk
+from monitor.rows.kafka.batches import MAX_BATCH_BYTES, read_batches
+from monitor.rows.kafka.records import read_records
 from monitor.rows.source import NO_END
 
 THEN = 1_700_000_000_000
@@ -25,7 +26,7 @@ def plain(first, *values, codec=0):
 
 
 def read(data, span=range(NO_END), size=1 << 30):
-    return read_chunk(0, span, NO_END, data, [], size)
+    return read_records([read_batches(0, span, NO_END, data, [], size)])[0]
 
 
 @pytest.mark.parametrize("codec", range(5))
@@ -74,9 +75,13 @@ def test_compressed_and_plain_batches_may_share_a_fetch():
     assert read(data).messages.values == [b"a", b"b" * 999, b"c", b"d"]
 
 
-def test_a_record_that_claims_to_reach_into_the_next_batch_gives_no_value():
-    first = bytearray(plain(0, b"a"))
-    first[61] += 2 * 20  # its length, though the checksum will be right
-    first[17:21] = calc_crc32c(first[21:]).to_bytes(4)
-    chunk = read(bytes(first) + plain(1, b"b"))
-    assert (chunk.messages.values, chunk.unreadable) == ([], 2)
+def test_the_partitions_of_a_fetch_stay_apart_even_beside_a_record_that_overruns_its_batch():
+    overrun = bytearray(plain(0, b"x"))
+    overrun[61] += 2 * 20  # its length, though the checksum will be right
+    overrun[17:21] = calc_crc32c(overrun[21:]).to_bytes(4)
+    given = {7: (range(1, 9), plain(0, b"a", b"b")), 2: (range(9), b""), 4: (range(5, 6), plain(5, b"c", b"d"))}
+    for others, skipped in [({}, 0), ({3: (range(9), bytes(overrun) + plain(1, b"y"))}, 2)]:
+        chunks = read_records([read_batches(p, span, 9, data, [], 99) for p, (span, data) in (others | given).items()])
+        found = [(c.partition, c.messages.partitions.tolist(), c.messages.values) for c in chunks if len(c.messages)]
+        assert found == [(7, [7], [b"b"]), (4, [4], [b"c"])]
+        assert sum(chunk.unreadable for chunk in chunks) == skipped

@@ -1,6 +1,7 @@
 """Each kind of authentication, right and wrong, and the least ACLs, against the real broker."""
 
 import logging
+import os
 from contextlib import ExitStack
 
 import pytest
@@ -95,6 +96,12 @@ def test_wrong_credentials_are_named_and_not_shown(stream, broker, caplog):
             complaint(stream, "`key_password`", **mutual(broker, WRONG)),
         ]
     assert WRONG not in f"{said} {caplog.text}"
+
+
+def test_large_answers_come_whole_over_tls(stream, broker):
+    values = [os.urandom(9000) for _ in range(700)]
+    stream.send(values)
+    assert stream.follow(**mutual(broker)).read(1 + len(values)).values[1:] == values
 
 
 def test_tls_mistakes_are_named(stream, broker):

@@ -21,6 +21,7 @@ SCHEMA_HEADER = "__value_schema_id"
 SESSION_TIMEOUT_MS = 10_000
 HEARTBEAT_MS = 2000
 
+Integers = NDArray[np.int64]
 Positions = Mapping[int, tuple[int, str]]
 Letter = tuple[bytes, list[tuple[str, bytes]]]  # a value and its headers
 
@@ -92,8 +93,8 @@ def in_background(work: Callable[[], None], wait: float) -> None:
     thread.join(wait)
 
 
-def stamped(partition: int, values: list[bytes], offsets: NDArray[np.int64], stamps: NDArray[np.int64]) -> Messages:
-    """One partition's messages, from record times in milliseconds as producers gave them."""
+def stamped(partitions: int | Integers, values: list[bytes], offsets: Integers, stamps: Integers) -> Messages:
+    """Messages, from record times in milliseconds as producers gave them."""
     believable = (stamps > 0) & (stamps < (time.time() + FUTURE_SECONDS) * 1000)
     times = np.where(believable, stamps / 1000, np.nan)
-    return Messages(values, np.full(len(values), partition, np.int32), offsets, times)
+    return Messages(values, np.full(len(values), partitions, np.int32), offsets, times)

@@ -118,7 +118,7 @@ class ConfluentClient:
         return [answer for answer in answers if answer.offset >= 0]
 
     def _build(self, kind: Any, settings: dict[str, Any]) -> Any:
-        options = {key if "." in key else key.replace("_", "."): v.reveal() for key, v in self._config.options.items()}
+        options = _options(self._config)
         try:
             return kind(_connection(self._config) | settings | options | {"error_cb": self._on_error, "log_level": 0})
         except KafkaException as error:
@@ -150,7 +150,12 @@ def _raise(error: KafkaError | None) -> None:
         raise KafkaException(error)
 
 
+def _options(config: KafkaConfig) -> dict[str, str]:
+    return {key if "." in key else key.replace("_", "."): value.reveal() for key, value in config.options.items()}
+
+
 def _consuming(config: KafkaConfig, member: bool) -> dict[str, Any]:
+    partition_bytes = _options(config).get("max.partition.fetch.bytes", FETCH_BYTES // 4)
     return {
         # The library insists on a group, but never joins it or commits to it unless asked.
         "group.id": config.group_id,
@@ -163,8 +168,10 @@ def _consuming(config: KafkaConfig, member: bool) -> dict[str, Any]:
         "session.timeout.ms": SESSION_TIMEOUT_MS,
         "heartbeat.interval.ms": HEARTBEAT_MS,
         "topic.metadata.refresh.interval.ms": 10_000,  # which is how the group learns of added partitions
+        # Live rows gather first. Waiting for more than one partition may give would hold up each fetch of its backlog.
+        "fetch.min.bytes": partition_bytes if member else 1,
         "fetch.max.bytes": FETCH_BYTES,
-        "max.partition.fetch.bytes": FETCH_BYTES // 4,
+        "max.partition.fetch.bytes": partition_bytes,
         "queued.max.messages.kbytes": 2 * FETCH_BYTES // 1024,
         "queued.min.messages": 20_000,
         "fetch.queue.backoff.ms": 5,

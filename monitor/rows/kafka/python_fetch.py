@@ -13,14 +13,16 @@ from typing import Any
 from kafka import TopicPartition, errors
 from kafka.protocol.consumer import FetchRequest
 
+from monitor.rows.kafka.batches import Aborted, Batches, first_batch, read_batches
 from monitor.rows.kafka.client import FETCH_BYTES, Chunk
-from monitor.rows.kafka.records import Aborted, first_batch, read_chunk
+from monitor.rows.kafka.records import read_records
 
 WAITING_BYTES = 14 << 20
 SIZES = {
     "fetch_max_bytes": FETCH_BYTES,
     "max_partition_fetch_bytes": FETCH_BYTES // 2,
-    "fetch_min_bytes": 256 << 10,  # a trickle comes when this much has gathered or the wait is over, not row by row
+    # Live rows come when this much has gathered or the wait is over: a fetch has a cost for each partition in it.
+    "fetch_min_bytes": FETCH_BYTES // 2,
 }
 _LEAST_BYTES = 32 << 10
 _GRACE_SECONDS = 0.5
@@ -46,7 +48,9 @@ class Fetcher:
         while not all(future.is_done for future in awaited) and self._answered.wait(deadline - time.monotonic()):
             self._answered.clear()
         done = [self._in_flight.pop(node) for node, (future, _) in list(self._in_flight.items()) if future.is_done]
-        chunks = [chunk for future, spans in done for chunk in self._chunks(future, spans)]
+        chunks = read_records([batches for future, spans in done for batches in self._batches(future, spans)])
+        if some := next((chunk.messages.values for chunk in chunks if len(chunk.messages)), None):
+            self._offset_bytes = len(some[0]) + 64
         if not awaited:
             time.sleep(timeout)
         elif done and not any(chunk.span for chunk in chunks):
@@ -99,7 +103,7 @@ class Fetcher:
             max_version=_LAST_VERSION_WITH_NAMES,
         )
 
-    def _chunks(self, future: Any, spans: Mapping[int, range]) -> Iterator[Chunk]:
+    def _batches(self, future: Any, spans: Mapping[int, range]) -> Iterator[Batches]:
         if future.failed():
             self._retry_after(future.exception)
             return
@@ -111,20 +115,16 @@ class Fetcher:
             partition, error = answer.partition_index, errors.for_code(answer.error_code)
             span, data = spans[partition], answer.records or b""
             if error is errors.OffsetOutOfRangeError:
-                yield Chunk(partition, span[:0], span.start, out_of_range=True)
+                yield Batches(Chunk(partition, span[:0], span.start, out_of_range=True))
             elif error is not errors.NoError:
                 self._retry_after(error())
             elif not data:
-                yield Chunk(partition, span[:0], answer.last_stable_offset)
+                yield Batches(Chunk(partition, span[:0], answer.last_stable_offset))
             else:
                 aborted = [Aborted(one.first_offset, one.producer_id) for one in answer.aborted_transactions or ()]
                 size = 1 + 4 * FETCH_BYTES * len(data) // fetched  # what compression may expand it to
-                chunk = read_chunk(
-                    partition, self._with_room(span, data), answer.last_stable_offset, data, aborted, size
-                )
-                if len(chunk.messages):
-                    self._offset_bytes = len(chunk.messages.values[0]) + 64
-                yield chunk
+                span = self._with_room(span, data)
+                yield read_batches(partition, span, answer.last_stable_offset, data, aborted, size)
 
     def _with_room(self, span: range, data: bytes) -> range:
         """Where whole batches are far more than the reader can hold, only the part of one that it would keep."""
