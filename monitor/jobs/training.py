@@ -16,6 +16,7 @@ from monitor.model.columns import length
 from monitor.model.features import Table
 from monitor.model.fit import fit_tables
 from monitor.model.model import Model
+from monitor.model.survey import MEMORY_CELLS, row_cells
 from monitor.rows.decode.open import to_tables
 from monitor.rows.open import open_replay
 from monitor.rows.sample import newest, sample
@@ -37,12 +38,23 @@ def fit_source(config: Config, recipe: ModelConfig, since: float | None) -> Mode
         def tables() -> Iterator[Table]:
             return to_tables(source, (messages.values for messages in sample(replay, ranges, limit)), recipe)
 
-        if change := _last_change_of_columns(tables(), config.window.rows):
+        held: list[Table] = []
+        if change := _last_change_of_columns(_holding(tables(), held), config.window.rows):
             log.warning(
                 "the column %r came or went, so only the %s rows since then are used", change[1], f"{change[0]:,}"
             )
-            ranges = newest(replay, ranges, change[0])
-        return fit_tables(tables, recipe, source=name, ranges=ranges)
+            ranges, held = newest(replay, ranges, change[0]), []
+        return fit_tables(lambda: held or tables(), recipe, source=name, ranges=ranges)
+
+
+def _holding(tables: Iterable[Table], held: list[Table]) -> Iterator[Table]:
+    """Leaves the tables in `held`, to spare reading them again, unless they are more than a fit keeps in memory."""
+    cells = 0
+    for table in tables:
+        held.append(table)
+        if (cells := cells + length(table) * row_cells(table)) > MEMORY_CELLS:
+            held.clear()
+        yield table
 
 
 def _last_change_of_columns(tables: Iterable[Table], lasting: int) -> tuple[int, str] | None:

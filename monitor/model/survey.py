@@ -68,7 +68,7 @@ def _stretches(tables: Iterable[Table], cells: int | None) -> tuple[list[int], l
     kept: dict[int, Table] = {}
     count, size, stride = 0, 0, 1
     for table in filter(length, tables):
-        size = size or max((cells or 1 << 62) // _cells(table) // _STRETCHES, 2)
+        size = size or max((cells or 1 << 62) // row_cells(table) // _STRETCHES, 2)
         end = count + length(table)
         while end > size * stride * _STRETCHES:
             stride *= 2
@@ -89,7 +89,7 @@ def _cut(table: Table, start: int, size: int, stride: int) -> Iterator[tuple[int
             yield start + first, {name: column[first:stop].copy() for name, column in table.items()}
 
 
-def _cells(table: Table) -> int:
+def row_cells(table: Table) -> int:
     """What a row costs to hold. Very wide rows count as the widest allowed, and are refused by the roles."""
     cells = sum(_TEXT_CELLS if column.dtype == object else column[:1].nbytes // 8 for column in table.values())
     return min(max(cells, 16), MAX_FEATURES)

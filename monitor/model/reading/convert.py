@@ -14,6 +14,7 @@ from monitor.model.reading.limits import MAX_EMPTY_CELLS
 
 # (n,) or (n, width) floats, (n,) datetime64, or a list of cells that have yet to be read.
 Column = NDArray[Any] | list[Any]
+Record = Mapping[str, Any] | tuple[Any, ...]  # flat fields, or the cells of the first few columns
 Faults = dict[int, Reason]
 
 
@@ -63,13 +64,14 @@ def category_column(cells: Sequence[Any]) -> tuple[NDArray[np.object_], list[int
     return texts, faults
 
 
-def record_columns(records: Sequence[Mapping[str, Any]], names: Collection[str]) -> dict[str, list[Any]]:
-    """Flat records as columns."""
+def record_columns(records: Sequence[Record], names: Collection[str]) -> dict[str, list[Any]]:
     _check_density(len(records), len(names), sum(map(len, records)))
-    columns = {name: [record.get(name) for record in records] for name in names}
+    blank = (None,) * len(names)
+    rows = (row + blank[len(row) :] if isinstance(row, tuple) else tuple(map(row.get, names)) for row in records)
+    columns = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
     # An object that is null in some records is no column of its own.
     for parent in {name.rpartition(".")[0] for name in columns if "." in name} & columns.keys():
-        if columns[parent].count(None) == len(records):
+        if all(cell is None for cell in columns[parent]):
             del columns[parent]
     return columns
 

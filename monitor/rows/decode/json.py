@@ -48,7 +48,7 @@ class JsonDecoder:
         if self._wear >= _RELEARN_AFTER and values:
             self._learn(values)
         if self._reader and values:
-            draft, left = self._reader.read(_payloads(values))
+            draft, left = self._reader.read(payloads(values))
         else:
             draft, left = Draft.blank(self._features, len(values)), list(range(len(values)))
         self._general.fill(draft, values, left)
@@ -91,7 +91,7 @@ class JsonDecoder:
         )
 
 
-def _payloads(values: list[bytes]) -> list[bytes]:
+def payloads(values: list[bytes]) -> list[bytes]:
     """What a shaped reader is given. It fails on an empty payload, which leaves that message to the general one."""
     if max(map(len, values)) > MAX_MESSAGE_BYTES:
         values = [value if len(value) <= MAX_MESSAGE_BYTES else b"" for value in values]

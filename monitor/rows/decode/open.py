@@ -11,8 +11,8 @@ from monitor.errors import InputError, MissingExtra
 from monitor.model.features import Features, Reason, Rows, Table
 from monitor.model.reading.names import columns_of
 from monitor.model.reading.settle import Settler
-from monitor.rows.decode.columns import gather
 from monitor.rows.decode.float32 import Float32Decoder, float32_table
+from monitor.rows.decode.gather import gather
 from monitor.rows.decode.json import JsonDecoder, parse_json
 from monitor.rows.decode.records import Parse, RecordDecoder
 

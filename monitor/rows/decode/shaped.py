@@ -16,16 +16,12 @@ from typing import Any, Literal, Self
 import msgspec
 import numpy as np
 import simdjson
-from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from monitor.model.reading.cells import Invalid, number
 from monitor.model.reading.names import KeyPath
 from monitor.rows.decode.records import Draft
-
-Cells = Callable[[Any], tuple[Any, ...]]
-
-_MISFITS = (msgspec.DecodeError, RecursionError, UnicodeError)
+from monitor.rows.decode.structs import MISFITS, Cells, message_struct
 
 
 @dataclass(frozen=True)
@@ -49,10 +45,10 @@ class NumberReader:
         kinds |= dict.fromkeys(shape.categories, Any)
         for path, allowed in shape.guards.items():
             kinds[path] = Literal[tuple(value for value in allowed if isinstance(value, str))]
-        whole, self._cells, paths = _struct(kinds, {})
+        whole, self._cells, paths = message_struct(kinds, {})
         gaps = dict.fromkeys(numbers, math.nan) | dict.fromkeys(shape.categories)
         # Beside an unknown key, a feature that seems absent may only be spelled otherwise, so this allows none.
-        partial = _struct(kinds, gaps)[0]
+        partial = message_struct(kinds, gaps)[0]
         self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(whole, strict=False).decode
         self._other: Callable[[bytes], Any] = msgspec.json.Decoder(partial, strict=False).decode
         place = {path: i for i, path in enumerate(paths)}
@@ -87,7 +83,7 @@ class NumberReader:
             try:
                 yield from map(self._cells, map(self._decode, remaining))
                 return
-            except _MISFITS:
+            except MISFITS:
                 index = len(values) - length_hint(remaining) - 1
             row = self._second_try(values[index])
             if row is None:
@@ -98,9 +94,9 @@ class NumberReader:
         """Python writes NaN for a gap. Where those letters are inside a string, the quotes make the JSON invalid."""
         quoted = value.replace(b"NaN", b'"nan"')
         if len(quoted) > len(value):
-            with suppress(*_MISFITS):
+            with suppress(*MISFITS):
                 return self._cells(self._decode(quoted))
-        with suppress(*_MISFITS):
+        with suppress(*MISFITS):
             row = self._cells(self._other(quoted))
             self._decode, self._other = self._other, self._decode  # the next message is likely to be of this kind
             return row
@@ -129,38 +125,6 @@ def _picker(places: Sequence[int]) -> Cells:
     """Picks rising places from a tuple."""
     contiguous = places[-1] - places[0] == len(places) - 1
     return itemgetter(slice(places[0], places[-1] + 1)) if contiguous else itemgetter(*places)
-
-
-def _struct(
-    kinds: dict[KeyPath, Any], defaults: dict[KeyPath, Any], at: KeyPath = ()
-) -> tuple[type, Cells, list[KeyPath]]:
-    """A struct for the paths, a function that lists an instance's cells, and the path of each cell.
-
-    It requires each path that has no default. With defaults, it refuses every other key.
-    """
-    own = {path[0]: kind for path, kind in kinds.items() if len(path) == 1}
-    groups: dict[str, dict[KeyPath, Any]] = {}
-    for path, kind in kinds.items():
-        if len(path) > 1:
-            groups.setdefault(path[0], {})[path[1:]] = kind
-    inner = {key: _struct(group, defaults, (*at, key)) for key, group in groups.items()}
-    fields = [
-        (f"f{i}", kind, msgspec.field(name=key, default=defaults.get((*at, key), msgspec.NODEFAULT)))
-        for i, (key, kind) in enumerate([*own.items(), *((key, kind) for key, (kind, _, _) in inner.items())])
-    ]
-    message = msgspec.defstruct("Message", fields, kw_only=True, forbid_unknown_fields=bool(defaults), gc=False)
-    paths: list[KeyPath] = [(key,) for key in own]
-    paths += [(key, *path) for key, (_, _, below) in inner.items() for path in below]
-    nested = [(place, cells) for place, (_, cells, _) in enumerate(inner.values(), len(own))]
-
-    def all_cells(instance: Any) -> tuple[Any, ...]:
-        values = astuple(instance)
-        row = values[: len(own)]
-        for place, cells in nested:
-            row += cells(values[place])
-        return row
-
-    return message, all_cells if nested else astuple, paths
 
 
 class VectorReader:
@@ -198,7 +162,7 @@ class VectorReader:
         at = 8 * (index * self._width + len(self._numbers))
         for pointer, width in self._vectors:
             array = document.at_pointer(pointer)
-            if len(array) != width:  # the buffer alone would pass [[1, 2], [3, 4]] for four values
+            if len(array) != width or isinstance(array[0], simdjson.Array):  # the buffer would flatten it
                 raise Invalid("wrong_length")
             out[at : at + 8 * width] = array.as_buffer(of_type="d")
             at += 8 * width

@@ -13,8 +13,8 @@ from monitor.model.features import Features, Rows
 from monitor.model.reading.cells import Invalid
 from monitor.model.reading.limits import MAX_MESSAGE_BYTES
 from monitor.model.reading.names import Names, columns_of, flatten
-from monitor.rows.decode.columns import gather
 from monitor.rows.decode.envelope import Envelope
+from monitor.rows.decode.gather import gather
 from monitor.rows.decode.json import JsonDecoder, parse_json
 from monitor.rows.decode.records import open_message
 from monitor.rows.tables.arrow import find_columns

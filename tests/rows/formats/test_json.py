@@ -11,6 +11,7 @@ from monitor.config.source import SourceConfig
 from monitor.errors import InputError
 from monitor.model.features import Features, Problem
 from monitor.rows.decode import json as json_format
+from monitor.rows.decode.gather import gather
 from monitor.rows.decode.open import open_decoder, to_table
 from monitor.rows.decode.records import RecordDecoder
 from tests.support.decoding import assert_damage_is_contained, encode, outcomes
@@ -68,6 +69,7 @@ def test_a_bad_cell_has_its_reason_and_other_rows_are_scored(cell, expected):
         ([1, 2, 3, 4], Problem("wrong_length", "e")),
         (7, Problem("wrong_length", "e")),
         ([[1, 2, 3]], Problem("not_a_number", "e")),
+        ([[1], [2], [3]], Problem("not_a_number", "e")),
         ([1, 2, True], Problem("not_a_number", "e")),
         ([1, 2, 1e308], Problem("out_of_range", "e")),
         ([1, 2, math.inf], Problem("not_finite", "e")),
@@ -215,6 +217,34 @@ RECORDS |= st.fixed_dictionaries(
 @given(st.lists(RECORDS | st.binary(max_size=20), min_size=1, max_size=5))
 def test_a_message_reads_the_same_alone_or_among_others_and_on_either_path(features, records):
     assert read(features, *records, like=GOOD) == [read(features, record)[0] for record in records]
+
+
+def gathered(values, parse):
+    columns, faults = gather(values, parse, None)
+
+    def plain(cell):
+        numbers = isinstance(cell, np.ndarray | list) and len(cell) and {*map(type, cell)} <= {int, float, np.float64}
+        return repr([float(value) for value in cell] if numbers else cell)
+
+    return [(name, list(map(plain, cells))) for name, cells in columns.items()], faults
+
+
+ODD = [{}, {" X ": 1}, {"n.y": 1}, {"n": None}, {"e.a": 1}, {"__deleted": "true"}, {"op": "d", "after": None}]
+ODD += [{"e": vector} for vector in ([], [[1], [2]], [1, True], [2**64, 1], [1, None], "[1, 2]", {"a": 1})]
+
+
+@settings(max_examples=400, derandomize=True, database=None, deadline=None)
+@given(st.lists(RECORDS | st.sampled_from(ODD).map(GOOD.__or__) | st.binary(max_size=9), max_size=6), st.booleans())
+def test_messages_gather_into_the_same_columns_on_either_path(records, good_first):
+    values = encode(*[GOOD] * good_first, *records)
+    assert gathered(values, json_format.parse_json) == gathered(values, lambda value: json_format.parse_json(value))
+
+
+def test_messages_like_the_first_are_gathered_without_the_general_parser():
+    others = [GOOD | {"x": None, "c": 7}, dict(reversed(GOOD.items())), {"n": {}, "e": [5]}, GOOD | {"new": 1}, GOOD]
+    columns, _ = gather(encode(GOOD, *others), json_format.parse_json, None)
+    assert [type(cell) is list for cell in columns["e"]] == [True, False, False, False, True, False]
+    assert (columns["x"], columns["new"]) == ([1.5, None, 1.5, None, 1.5, 1.5], [None] * 4 + [1, None])
 
 
 @pytest.mark.parametrize("features", [NUMBERS, MIXED])

@@ -1,0 +1,83 @@
+"""Gathers messages into columns, for a fit that has no model to say what they hold."""
+
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from operator import itemgetter
+from typing import Any
+
+import msgspec
+import numpy as np
+import simdjson
+
+from monitor.model.reading.cells import Invalid
+from monitor.model.reading.convert import Faults, Record, record_columns
+from monitor.model.reading.names import UNNAMED, KeyPath, Spellings, flatten, leaves
+from monitor.rows.decode.envelope import LIVE, MARKERS, SNAPSHOT, Envelope, Opened
+from monitor.rows.decode.json import parse_json, payloads
+from monitor.rows.decode.records import Parse, open_message
+from monitor.rows.decode.structs import MISFITS, message_struct
+
+Layout = tuple[tuple[KeyPath, bool], ...]  # each field of a message, and whether it holds a vector
+
+_NO_OBJECT = int | float | str | bool | list[Any] | None
+_ENVELOPE_KEYS = {"op", "payload", *MARKERS}  # with one of these, whether a message is a row depends on its values
+
+
+def gather(values: list[bytes], parse: Parse, root: str | None) -> tuple[Mapping[str, list[Any]], Faults]:
+    """The fields of messages as columns, and the messages that are left out. Snapshot rows are good for training."""
+    envelope, spellings = Envelope(root, operations=(*LIVE, SNAPSHOT)), Spellings()
+    records: list[Record] = []
+    faults: Faults = {}
+    alike = None
+    for index, (value, payload) in enumerate(zip(values, values and payloads(values), strict=True)):
+        if alike and (cells := alike.read(payload)):
+            records.append(cells)
+            continue
+        try:
+            opened = open_message(value, parse, envelope)
+            records.append(spellings.unify({UNNAMED: opened.row} if type(opened.row) is list else flatten(opened.row)))
+        except Invalid as invalid:
+            faults[index] = invalid.reason
+            continue
+        if len(records) == 1 and parse is parse_json:
+            alike = _like(opened, spellings.names)
+    return record_columns(records, [name for name in spellings.names if name not in MARKERS]), faults
+
+
+class _Alike:
+    """Reads the JSON messages that have no field but those of a layout, to the cells that the general way gives."""
+
+    def __init__(self, layout: Layout) -> None:
+        kinds = {path: msgspec.Raw if is_vector else _NO_OBJECT for path, is_vector in layout}
+        message, self._cells, paths = message_struct(kinds, dict.fromkeys(kinds))
+        self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(message).decode
+        places = {path: place for place, path in enumerate(paths)}
+        self._ordered = None if paths == list(kinds) else itemgetter(*map(places.get, kinds))
+        self._vectors = [place for place, (_, is_vector) in enumerate(layout) if is_vector]
+        self._parser = simdjson.Parser()
+
+    def read(self, payload: bytes) -> tuple[Any, ...] | None:
+        try:
+            cells = self._cells(self._decode(payload))
+            cells = self._ordered(cells) if self._ordered else cells
+            for place in self._vectors:
+                cells = (*cells[:place], self._vector(bytes(cells[place])), *cells[place + 1 :])
+        except (*MISFITS, AttributeError, RuntimeError, TypeError, ValueError):
+            return None
+        return cells
+
+    def _vector(self, text: bytes) -> Any:
+        array: Any = self._parser.parse(text)
+        if text.find(b"[", 1) >= 0 or not len(array):
+            raise ValueError
+        return np.frombuffer(array.as_buffer(of_type="d"))
+
+
+def _like(first: Opened, names: Collection[str]) -> _Alike | None:
+    if first.path or type(first.row) is not dict or not _ENVELOPE_KEYS.isdisjoint([*first.row, *names]):
+        return None
+    found = leaves(first.row, lambda name: False)
+    layout = tuple((path, type(cell) is list and {*map(type, cell[:1])} in ({int}, {float})) for path, cell in found)
+    with suppress(ValueError):  # for a key that msgspec cannot match
+        return _Alike(layout) if len(layout) == len(names) > 0 else None
+    return None
