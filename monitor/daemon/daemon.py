@@ -104,7 +104,7 @@ class Daemon:
         every(1, "close_idle_window", self._ingest.idle_check_wanted.set)
         every(2, "reload_config", self._reload)
         every(5, "probe_lag", self._ingest.probe_wanted.set)
-        every(2, "return_memory", memory.return_freed)
+        every(10, "return_memory", memory.return_freed)
         self._schedule.start()
 
     def _follow(self) -> None:

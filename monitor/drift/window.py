@@ -41,7 +41,8 @@ class Window:
         """The same rows again, once they are scored. `weights` are below 1 for wild rows."""
         self.terms += terms.sum(axis=1)
         # A row's ticket depends only on its place in the window, and follows no period that the rows might have.
-        tickets = np.arange(self.scored, self.scored + len(filled)) * _GOLDEN % 1
+        tickets = np.arange(self.scored, self.scored + len(filled)) * _GOLDEN
+        tickets -= np.floor(tickets)
         self.scored += len(filled)
         self._below = min(_SAMPLE / self.scored, 1)
         chosen = tickets < self._below if self._below < 1 else slice(None)

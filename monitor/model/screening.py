@@ -3,6 +3,7 @@
 import numpy as np
 
 from monitor.model.features import MAX_MAGNITUDE, Matrix, Reason
+from monitor.pca.arrays import squared_lengths
 
 
 def is_plain(values: Matrix) -> bool:
@@ -15,10 +16,13 @@ def screen(values: Matrix) -> dict[int, tuple[Reason, int | None]]:
     """Each such row of (n, width), with the reason and the first column to blame, if one is."""
     if is_plain(values):
         return {}
-    size = np.maximum(np.fmax.reduce(values, axis=1), -np.fmin.reduce(values, axis=1))
+    with np.errstate(over="ignore", invalid="ignore"):
+        rows = np.flatnonzero(~(squared_lengths(values).astype(np.float64) < MAX_MAGNITUDE**2))
+    sizes = np.abs(values[rows])
     found: dict[int, tuple[Reason, int | None]]
-    found = dict.fromkeys(np.flatnonzero(np.isnan(size)).tolist(), ("no_features", None))
-    wild = np.flatnonzero(size > MAX_MAGNITUDE)
-    for row, column in zip(wild.tolist(), (np.abs(values[wild]) > MAX_MAGNITUDE).argmax(axis=1).tolist(), strict=True):
+    found = dict.fromkeys(rows[np.isnan(sizes).all(axis=1)].tolist(), ("no_features", None))
+    wild = sizes > MAX_MAGNITUDE
+    having = wild.any(axis=1)
+    for row, column in zip(rows[having].tolist(), wild[having].argmax(axis=1).tolist(), strict=True):
         found[row] = "not_finite" if np.isinf(values[row, column]) else "out_of_range", column
     return found

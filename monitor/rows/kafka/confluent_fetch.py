@@ -1,21 +1,21 @@
 """Fetches by offset with confluent-kafka, by steering the reading that it does in the background."""
 
 import logging
-from collections.abc import Callable, Mapping
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import compress, groupby
 from operator import itemgetter
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
-from monitor.rows.kafka.client import FETCH_BYTES, SCHEMA_HEADER, Chunk, stamped
+from monitor.rows.kafka.client import FETCH_BYTES, SCHEMA_HEADER, Chunk, Integers, stamped
 from monitor.rows.merge import BATCH_ROWS
 from monitor.rows.source import NO_END, Messages
 
 log = logging.getLogger(__name__)
 
-_partition = cast("Callable[[Any], int]", Message.partition)  # of a message that has one
 _BEHIND_SECONDS = 0.02
 _UNASSIGNED_SECONDS = 0.1  # a rebalance does not end the wait
 _PASSING = {KafkaError._PARTITION_EOF, KafkaError._MAX_POLL_EXCEEDED, KafkaError._TRANSPORT}
@@ -43,15 +43,16 @@ class Fetcher:
             self._steer(wanted)
         count = min(self._count, sum(len(span) for span in wanted.values()) or 1)
         wait = _BEHIND_SECONDS if behind else timeout if wanted else _UNASSIGNED_SECONDS
-        received = self._consumer.consume(count, min(timeout, wait))
-        if None in map(Message.partition, received):
-            self._raise_if_lasting(next(message.error() for message in received if message.partition() is None))
-            received = [message for message in received if message.partition() is not None]
-        received.sort(key=_partition)
+        groups = defaultdict[int | None, list[Any]](list)
+        for partition, run in groupby(self._consumer.consume(count, min(timeout, wait)), Message.partition):
+            groups[partition] += run
         chunks = []
-        for partition, group in groupby(received, _partition):
+        for partition, group in groups.items():
+            if partition is None:
+                self._raise_if_lasting(group[0].error())
+                continue
             if partition in wanted and partition in self._next:
-                chunks.append(self._chunk(partition, wanted[partition], list(group)))
+                chunks.append(self._chunk(partition, wanted[partition], group))
                 continue
             self._next.pop(partition, None)  # what is dropped here must be asked for again
             if error := next(filter(None, map(Message.error, group)), None):
@@ -80,7 +81,7 @@ class Fetcher:
 
     def _chunk(self, partition: int, span: range, received: list[Any]) -> Chunk:
         """The library reports the end of a partition, and its troubles, as messages among the others."""
-        events = [i for i, error in enumerate(map(Message.error, received)) if error is not None]
+        events = list(compress(range(len(received)), map(Message.error, received)))
         trouble = next((i for i in events if received[i].error().code() != KafkaError._PARTITION_EOF), None)
         if trouble is not None:
             del self._next[partition]  # what follows cannot be trusted, so the next fetch starts over
@@ -132,9 +133,15 @@ class Fetcher:
                     values[i] = schema_id + values[i]
         if values:
             self._count = min(BATCH_ROWS, FETCH_BYTES // (len(values[0]) + len(values[-1]) + 1) * 2 + 1)
-        offsets = np.fromiter(map(Message.offset, run), np.int64, len(run))
         stamps = np.fromiter(map(itemgetter(1), map(Message.timestamp, run)), np.int64, len(run))
-        return stamped(partition, values, offsets, stamps)
+        return stamped(partition, values, _offsets(run), stamps)
+
+
+def _offsets(run: list[Any]) -> Integers:
+    """They rise, and seldom have a gap."""
+    if run and run[-1].offset() - run[0].offset() == len(run) - 1:
+        return np.arange(len(run)) + int(run[0].offset())
+    return np.fromiter(map(Message.offset, run), np.int64, len(run))
 
 
 def _after(message: Any) -> int:
