@@ -1,8 +1,10 @@
 """`fit`, `score` and `backtest` on files."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
@@ -15,19 +17,27 @@ TABLES = [
     (52, "csv", 960, 100_000),
     (16, "parquet", 200_000, 500_000),
     (64, "parquet", 100_000, 200_000),
+    (64, "jsonl", 50_000, 100_000),
     (384, "parquet", 20_000, 40_000),
     (1024, "parquet", 6_000, 10_000),
 ]
 
 
+def write_jsonl(rows: pa.Table, path: Path) -> None:
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows.to_pylist()))
+
+
+WRITERS = {"csv": pyarrow.csv.write_csv, "parquet": pq.write_table, "jsonl": write_jsonl}
+
+
 def run(folder: Path, only: str) -> None:
-    rows = (row for case in TABLES if only in str(case[0]) for row in _rows(folder / str(case[0]), *case))
+    rows = (row for case in TABLES if only in str(case[0]) for row in _rows(folder / f"{case[0]}{case[1]}", *case))
     print_table("Fitting and scoring files, beside pandas and NannyML", ["Command", "Table", *HEAD], rows)
 
 
 def _rows(folder: Path, width: int, kind: str, to_fit: int, to_score: int) -> Iterator[list[str]]:
     folder.mkdir()
-    write, train, live = pyarrow.csv.write_csv if kind == "csv" else pq.write_table, f"train.{kind}", f"live.{kind}"
+    write, train, live = WRITERS[kind], f"train.{kind}", f"live.{kind}"
     write(table(to_fit, width, 1), folder / train)
     write(table(to_score, width, 2), folder / live)
     options = ["--components", COMPONENTS] * (width > WIDEST_OBJECT)

@@ -17,6 +17,11 @@ def mark(target: str, met: bool) -> str:
     return f"{target}: {'met' if met else '**missed**'}"
 
 
+def times(ratio: float) -> str:
+    """Cut, not rounded, so that it never shows as more."""
+    return f"{int(ratio * 10) / 10}x"
+
+
 def against(ratio: float, target: float) -> list[str]:
-    """The cells for a ratio and its target. The ratio is cut, not rounded, so that it never shows as more."""
-    return [f"{int(ratio * 10) / 10}x", mark(f"{target:g}x", ratio >= target)]
+    """The cells for a ratio and its target."""
+    return [times(ratio), mark(f"{target:g}x", ratio >= target)]

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from subprocess import PIPE
 from typing import NamedTuple
 
 from bench.peers import BENCH, peers_environment, peers_python
@@ -20,16 +21,20 @@ class Timing(NamedTuple):
     peak: float  # megabytes, in the first run
 
 
-def run_module(python: Path | str, folder: Path, module: str, *arguments: object) -> str:
-    """The standard output of one of this package's modules."""
+def start_module(python: Path | str, folder: Path, module: str, *arguments: object) -> subprocess.Popen[str]:
+    """One of this package's modules, with pipes for its input and output."""
     command = [python, "-m", f"bench.speed.{module}", *map(str, arguments)]
     environment = peers_environment() | {"PYTHONPATH": str(BENCH.parent)}
-    return subprocess.run(command, cwd=folder, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return subprocess.Popen(command, cwd=folder, env=environment, stdin=PIPE, stdout=PIPE, text=True)
 
 
 def _timed(python: Path | str, folder: Path, module: str, *arguments: object) -> Timing:
     began = time.monotonic()
-    found = json.loads(run_module(python, folder, module, *arguments))
+    process = start_module(python, folder, module, *arguments)
+    output = process.communicate()[0]
+    if process.returncode:
+        raise RuntimeError(f"{module} ended with status {process.returncode}")
+    found = json.loads(output)
     return Timing(found["wall"], found["cpu"], found["first_done"] - began, found["peak"])
 
 

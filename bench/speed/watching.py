@@ -2,62 +2,103 @@
 
 import json
 import statistics
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from bench.peers import peers_python
 from bench.speed.backlog import drain, fitted, point, topic_of
-from bench.speed.report import ROUNDS, against, print_table
+from bench.speed.report import ROUNDS, against, print_table, times
 from bench.speed.rows import SHAPES, Shape
-from bench.speed.timing import run_module
+from bench.speed.timing import start_module
 from tests.services.kafka import Broker
 from tests.support.daemon import Project
 
-HEAD = [
-    "Messages",
-    "driftmon",
-    "Assembled",
-    "Ratio",
-    "Target",
-    "With confluent",
-    "Tuned script",
-    "Ratio",
-    "Target",
-]
-# For each client and its peer, by width: the messages in the backlog, and the target.
+HEAD = ["Messages", "driftmon", "Assembled", "Ratio", "Target"]
+HEAD += ["With confluent", "Tuned script", "Ratio", "Target", "Ceiling"]
+
+# Drains its topic once, and gives its rows per CPU-second.
+Runner = Callable[[], float]
+
+
+class Contest(NamedTuple):
+    backlog: int  # messages
+    assembled_backlog: int  # fewer, so that its drain takes about as long
+    over_assembled: float
+    over_tuned: float
+
+
 CONTESTS = {
-    ("kafka-python", "assembled"): {16: (100_000, 2), 64: (40_000, 3), 384: (30_000, 5), 1024: (12_000, 5)},
-    ("confluent", "tuned"): {16: (500_000, 1), 64: (200_000, 2), 384: (80_000, 2), 1024: (30_000, 2)},
+    16: Contest(1_000_000, 150_000, 2, 1),
+    64: Contest(400_000, 50_000, 3, 2),
+    384: Contest(150_000, 30_000, 5, 2),
+    1024: Contest(50_000, 12_000, 5, 2),
 }
 
 
 def run(folder: Path, only: str) -> None:
-    with Broker(folder / "kafka") as broker:
+    with Broker(folder / "kafka", properties={"log.segment.delete.delay.ms": 0}) as broker:
         rows = (_row(folder / str(i), broker, shape) for i, shape in enumerate(SHAPES) if only in shape.name)
         print_table("Watching: rows per CPU-second", HEAD, rows)
 
 
 def _row(folder: Path, broker: Broker, shape: Shape) -> list[str]:
-    project, cells = fitted(folder, shape), [shape.name]
-    with topic_of(broker, shape, 1000) as warm_up:
-        for (client, peer), cases in CONTESTS.items():
-            count, target = cases[shape.width]
-            with topic_of(broker, shape, count) as topic:
-                ours = _rate(count, _driftmon(project, broker, warm_up, topic, client))
-                found = run_module(peers_python(), folder, f"peers.{peer}", ROUNDS, broker.address, topic, count)
-            theirs = _rate(count, json.loads(found))
-            cells += [f"{round(ours, -2):,.0f}", f"{round(theirs, -2):,.0f}", *against(ours / theirs, target)]
-    return cells
+    project, contest = fitted(folder, shape), CONTESTS[shape.width]
+    with ExitStack() as stack:
+        warm_up, long, short = (stack.enter_context(topic_of(broker, shape, count)) for count in (1000, *contest[:2]))
+        default, assembled = _in_turns(
+            _driftmon(project, broker, warm_up, long, "kafka-python"),
+            _peer(peers_python(), folder, "assembled", broker, short),
+        )
+        confluent, tuned, bare = _in_turns(
+            _driftmon(project, broker, warm_up, long, "confluent"),
+            _peer(peers_python(), folder, "tuned", broker, long),
+            _peer(sys.executable, folder, "bare", broker, long),
+        )
+    cells = _cells(default, assembled, contest.over_assembled) + _cells(confluent, tuned, contest.over_tuned)
+    return [shape.name, *cells, times(bare / tuned)]
 
 
-def _driftmon(project: Project, broker: Broker, warm_up: str, topic: str, client: str) -> list[tuple[float, int]]:
+def _cells(ours: float, theirs: float, target: float) -> list[str]:
+    return [f"{round(ours, -2):,.0f}", f"{round(theirs, -2):,.0f}", *against(ours / theirs, target)]
+
+
+def _in_turns(*entrants: AbstractContextManager[Runner]) -> list[float]:
+    """The median rate of each. Taking turns, they meet the same changes in the machine's speed."""
+    with ExitStack() as stack:
+        runners = list(map(stack.enter_context, entrants))
+        rounds = [[runner() for runner in runners] for _ in range(ROUNDS)]
+    return list(map(statistics.median, zip(*rounds, strict=True)))
+
+
+@contextmanager
+def _driftmon(project: Project, broker: Broker, warm_up: str, topic: str, client: str) -> Iterator[Runner]:
     point(project, broker, warm_up, client)
     with project.watcher() as watcher:
         watcher.until(lambda status: status["counts"]["windows"])
-        return [drain(watcher, project, broker, topic, client) for _ in range(ROUNDS)]
+        yield lambda: _rate(_size(broker, topic), *drain(watcher, project, broker, topic, client))
 
 
-def _rate(count: int, rounds: Sequence[tuple[float, int]]) -> float:
-    if short := [scored for _, scored in rounds if scored < 0.98 * count]:
-        raise RuntimeError(f"only {short[0]:,} of {count:,} messages were scored")
-    return count / statistics.median(seconds for seconds, _ in rounds)
+@contextmanager
+def _peer(python: Path | str, folder: Path, name: str, broker: Broker, topic: str) -> Iterator[Runner]:
+    count = _size(broker, topic)
+    with start_module(python, folder, f"peers.{name}", broker.address, topic, count) as process:
+
+        def runner() -> float:
+            print(file=process.stdin, flush=True)
+            return _rate(count, *json.loads(process.stdout.readline()))
+
+        process.stdout.readline()
+        yield runner
+
+
+def _size(broker: Broker, topic: str) -> int:
+    return sum(broker.ends(topic).values())
+
+
+def _rate(count: int, seconds: float, scored: int) -> float:
+    if scored < 0.98 * count:
+        raise RuntimeError(f"only {scored:,} of {count:,} messages were scored")
+    return count / seconds

@@ -1,4 +1,4 @@
-"""The command line that both Kafka peers have: `ROUNDS BROKER TOPIC MESSAGES`."""
+"""The command line that every Kafka peer has: `BROKER TOPIC MESSAGES`."""
 
 import json
 import sys
@@ -12,13 +12,15 @@ DEADLINE_SECONDS = 300
 
 
 def report(drain: Callable[[str, str, str, int], int]) -> None:
-    """Print the CPU seconds of each round, and the rows that it scored. A short round first warms everything up."""
-    rounds, broker, topic, messages = sys.argv[1:]
+    """For each line of input, drain the topic, and print the CPU seconds and the rows that were scored.
+
+    A short drain first warms everything up, and is followed by an empty line.
+    """
+    broker, topic, messages = sys.argv[1:]
     threadpool_limits(1)  # more threads would spin, and be charged for it
     drain(broker, topic, uuid.uuid4().hex, 1000)
-    found = []
-    for _ in range(int(rounds)):
+    print(flush=True)
+    for _ in sys.stdin:
         began = time.process_time()
         scored = drain(broker, topic, uuid.uuid4().hex, int(messages))
-        found.append((time.process_time() - began, scored))
-    print(json.dumps(found))
+        print(json.dumps([time.process_time() - began, scored]), flush=True)

@@ -3,6 +3,7 @@
 import pickle
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from bench.speed.stopwatch import report
 
 WINDOW = 1000
 SAVED = Path("calculator.pickle")
+READERS = {".csv": pd.read_csv, ".parquet": pd.read_parquet, ".jsonl": partial(pd.read_json, lines=True)}
 
 warnings.filterwarnings("ignore", "The resulting number of chunks")
 
@@ -24,7 +26,7 @@ def spread(vectors: np.ndarray) -> pd.DataFrame:
 
 
 def read(file: str) -> pd.DataFrame:
-    frame = pd.read_csv(file) if file.endswith(".csv") else pd.read_parquet(file)
+    frame = READERS[Path(file).suffix](file)
     return spread(np.stack(frame[VECTOR].to_numpy())) if VECTOR in frame else frame
 
 

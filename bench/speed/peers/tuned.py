@@ -1,27 +1,22 @@
 """A tuned script: confluent-kafka batches, orjson and numpy, for the reconstruction error alone."""
 
-import gc
-import time
 from itertools import chain
 from operator import itemgetter
 
 import numpy as np
 import orjson
 import pandas as pd
-from confluent_kafka import Consumer
 from sklearn.decomposition import PCA
 
-from bench.speed.peers.drain import DEADLINE_SECONDS, report
+from bench.speed.peers.batches import report_batches
 from bench.speed.rows import CATEGORY, COMPONENTS, VECTOR
-
-BATCH = 1000
 
 frame = pd.read_parquet("train.parquet").drop(columns=CATEGORY, errors="ignore")
 names, is_vector = list(frame), VECTOR in frame
 training = np.stack(frame[VECTOR].to_numpy()) if is_vector else frame.to_numpy()
 mean, gain = training.mean(axis=0), 1 / training.std(axis=0)
 axes = PCA(COMPONENTS if is_vector else 0.65).fit((training - mean) * gain).components_.T.copy()
-cells = itemgetter(*names)
+cells, levels = itemgetter(*names), []
 
 
 def rows_of(batch: list) -> list:
@@ -54,20 +49,11 @@ def errors_of(matrix: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", matrix, matrix) - np.einsum("ij,ij->i", scores, scores)
 
 
-def drain(broker: str, topic: str, group: str, messages: int) -> int:
-    settings = {"auto.offset.reset": "earliest", "fetch.queue.backoff.ms": 10, "enable.metrics.push": False}
-    consumer = Consumer({"bootstrap.servers": broker, "group.id": group} | settings)
-    consumer.subscribe([topic])
-    levels, seen, scored, deadline = [], 0, 0, time.monotonic() + DEADLINE_SECONDS
-    while seen < messages and time.monotonic() < deadline:
-        if batch := consumer.consume(min(BATCH, messages - seen), 0.5):
-            errors = errors_of(matrix_of(rows_of(batch)))
-            levels.append(errors.mean())
-            seen, scored = seen + len(batch), scored + len(errors)
-    consumer.close()
-    return scored
+def scored(batch: list) -> int:
+    errors = errors_of(matrix_of(rows_of(batch)))
+    levels.append(errors.mean())
+    return len(errors)
 
 
 if __name__ == "__main__":
-    gc.set_threshold(20 * BATCH)
-    report(drain)
+    report_batches(scored)
