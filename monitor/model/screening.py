@@ -18,7 +18,7 @@ def screen(values: Matrix) -> dict[int, tuple[Reason, int | None]]:
         return {}
     with np.errstate(over="ignore", invalid="ignore"):
         rows = np.flatnonzero(~(squared_lengths(values).astype(np.float64) < MAX_MAGNITUDE**2))
-    sizes = np.abs(values[rows])
+    sizes = np.abs(values[rows], dtype=np.promote_types(values.dtype, np.float32))
     found: dict[int, tuple[Reason, int | None]]
     found = dict.fromkeys(rows[np.isnan(sizes).all(axis=1)].tolist(), ("no_features", None))
     wild = sizes > MAX_MAGNITUDE

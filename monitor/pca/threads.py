@@ -35,5 +35,6 @@ def at_once(width: int) -> int:
 def side_by_side(work: Callable[[Item], Result], items: Iterable[Item], width: int) -> list[Result]:
     if (count := at_once(width)) == 1:
         return list(map(work, items))
+    ready = list(items)  # while BLAS still has its threads
     with threads(count) as pool:
-        return list(pool.map(work, items))
+        return list(pool.map(work, ready))

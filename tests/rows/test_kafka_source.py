@@ -256,3 +256,12 @@ def test_options_reach_the_client_and_a_wrong_one_is_named(topic, kafka):
     for options, named in [({"clientid": "x"}, "clientid"), ({"session_timeout_ms": "soon"}, "session.timeout.ms")]:
         with pytest.raises(InputError, match=named):
             stream.follow(options=options).poll()
+
+
+@pytest.mark.parametrize("options", [{"fetch.wait.max.ms": "50000"}, {"max.partition.fetch.bytes": "104857600"}])
+def test_confluent_does_not_hold_live_rows_back_under_a_users_settings_for_fetches(tmp_path, kafka, options):
+    with ExitStack() as stack:
+        stream = TopicStream(tmp_path, stack, kafka, "confluent")
+        follower = stream.follow(options=options).assigned()
+        stream.send([b"row"])
+        assert eventually(lambda: follower.poll().messages.values, 25) == [b"row"]

@@ -54,9 +54,11 @@ class _Alike:
         places = {path: place for place, path in enumerate(paths)}
         self._ordered = None if paths == list(kinds) else itemgetter(*map(places.get, kinds))
         self._vectors = [place for place, (_, is_vector) in enumerate(layout) if is_vector]
-        self._parser = simdjson.Parser()
+        self._parser, self._width = simdjson.Parser(), len(layout)
 
     def read(self, payload: bytes) -> tuple[Any, ...] | None:
+        if len(payload) < self._width:  # the general way counts how sparse such rows are
+            return None
         try:
             cells = self._cells(self._decode(payload))
             cells = self._ordered(cells) if self._ordered else cells
@@ -74,10 +76,10 @@ class _Alike:
 
 
 def _like(first: Opened, names: Collection[str]) -> _Alike | None:
-    if first.path or type(first.row) is not dict or not _ENVELOPE_KEYS.isdisjoint([*first.row, *names]):
+    if first.path or type(first.row) is not dict or not _ENVELOPE_KEYS.isdisjoint(first.row):
         return None
     found = leaves(first.row, lambda name: False)
     layout = tuple((path, type(cell) is list and {*map(type, cell[:1])} in ({int}, {float})) for path, cell in found)
     with suppress(ValueError):  # for a key that msgspec cannot match
-        return _Alike(layout) if len(layout) == len(names) > 0 else None
+        return _Alike(layout) if layout and [".".join(path) for path, _ in layout] == list(names) else None
     return None

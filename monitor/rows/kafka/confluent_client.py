@@ -17,6 +17,7 @@ _LOST_TO_REBALANCE = {
     *(KafkaError.REBALANCE_IN_PROGRESS, KafkaError.ILLEGAL_GENERATION, KafkaError.UNKNOWN_MEMBER_ID),
     KafkaError._ASSIGNMENT_LOST,
 }
+_PARTITION_BYTES = FETCH_BYTES // 4
 _VAGUE = {KafkaError._TIMED_OUT, KafkaError._TRANSPORT, KafkaError._ALL_BROKERS_DOWN, KafkaError._WAIT_COORD}
 
 
@@ -118,7 +119,7 @@ class ConfluentClient:
         return [answer for answer in answers if answer.offset >= 0]
 
     def _build(self, kind: Any, settings: dict[str, Any]) -> Any:
-        options = _options(self._config)
+        options = {key if "." in key else key.replace("_", "."): v.reveal() for key, v in self._config.options.items()}
         try:
             return kind(_connection(self._config) | settings | options | {"error_cb": self._on_error, "log_level": 0})
         except KafkaException as error:
@@ -150,12 +151,10 @@ def _raise(error: KafkaError | None) -> None:
         raise KafkaException(error)
 
 
-def _options(config: KafkaConfig) -> dict[str, str]:
-    return {key if "." in key else key.replace("_", "."): value.reveal() for key, value in config.options.items()}
-
-
 def _consuming(config: KafkaConfig, member: bool) -> dict[str, Any]:
-    partition_bytes = _options(config).get("max.partition.fetch.bytes", FETCH_BYTES // 4)
+    # With a longer wait, a budget would move on before each fetch came. With less for a partition, each fetch of its
+    # backlog would wait in vain. So live rows gather only under driftmon's own settings for fetches.
+    gathering = member and not any("fetch" in key for key in config.options)
     return {
         # The library insists on a group, but never joins it or commits to it unless asked.
         "group.id": config.group_id,
@@ -168,10 +167,9 @@ def _consuming(config: KafkaConfig, member: bool) -> dict[str, Any]:
         "session.timeout.ms": SESSION_TIMEOUT_MS,
         "heartbeat.interval.ms": HEARTBEAT_MS,
         "topic.metadata.refresh.interval.ms": 10_000,  # which is how the group learns of added partitions
-        # Live rows gather first. Waiting for more than one partition may give would hold up each fetch of its backlog.
-        "fetch.min.bytes": partition_bytes if member else 1,
+        "fetch.min.bytes": _PARTITION_BYTES if gathering else 1,
         "fetch.max.bytes": FETCH_BYTES,
-        "max.partition.fetch.bytes": partition_bytes,
+        "max.partition.fetch.bytes": _PARTITION_BYTES,
         "queued.max.messages.kbytes": 2 * FETCH_BYTES // 1024,
         "queued.min.messages": 20_000,
         "fetch.queue.backoff.ms": 5,

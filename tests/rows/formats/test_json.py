@@ -229,7 +229,8 @@ def gathered(values, parse):
     return [(name, list(map(plain, cells))) for name, cells in columns.items()], faults
 
 
-ODD = [{}, {" X ": 1}, {"n.y": 1}, {"n": None}, {"e.a": 1}, {"__deleted": "true"}, {"op": "d", "after": None}]
+ODD = [{}, {" X ": 1}, {" new": 1}, {" new": 2, "new": 3}, {"n.y": 1}, {"n": None}, {"e.a": 1}]
+ODD += [{"__deleted": "true"}, {"op": "d", "after": None}]
 ODD += [{"e": vector} for vector in ([], [[1], [2]], [1, True], [2**64, 1], [1, None], "[1, 2]", {"a": 1})]
 
 

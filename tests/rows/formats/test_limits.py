@@ -57,6 +57,7 @@ def test_a_long_category_is_cut():
         ([{"e": [0] * (MAX_FEATURES + 1)}], "limit of 8,192 features"),
         ([{f"k{i}": 1} for i in range(MAX_FIELDS + 1)], "limit of 16,384 different fields"),
         ([{f"k{i}": 1} for i in range(5000)], "under 1% of those are filled in"),
+        ([{f"k{i}": 1 for i in range(5000)}, *[{"k0": 1}] * 5000], "under 1% of those are filled in"),
     ],
 )
 def test_a_fit_refuses_messages_past_a_limit(records, cause):
