@@ -1,5 +1,6 @@
 """The confluent-kafka loop of a tuned script."""
 
+import ctypes
 import gc
 import time
 from collections.abc import Callable
@@ -10,10 +11,13 @@ from confluent_kafka import Consumer
 from bench.speed.peers.drain import DEADLINE_SECONDS, report
 
 BATCH = 1000
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 
 def report_batches(handle: Callable[[list], int]) -> None:
     """`handle` takes a batch of messages, and gives the number that it could read."""
+    for threshold, size in ((_MMAP_THRESHOLD, 32 << 20), (_TRIM_THRESHOLD, 64 << 20)):  # as the watcher sets them
+        ctypes.CDLL(None).mallopt(threshold, size)
     gc.set_threshold(20 * BATCH)
     report(partial(_drain, handle))
 
