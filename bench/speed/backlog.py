@@ -31,7 +31,8 @@ def fitted(folder: Path, shape: Shape) -> Project:
 def topic_of(broker: Broker, shape: Shape, count: int, partitions: int = PARTITIONS) -> Iterator[str]:
     topic = broker.topic(partitions)
     times = time.time() - np.arange(count, 0, -1) / ROWS_A_SECOND
-    broker.send(topic, itertools.cycle(shape.messages()), times=times.tolist(), linger_ms=100, **shape.producer)
+    settings = {"linger_ms": 100, "queue_buffering_max_kbytes": 2 << 20} | shape.producer
+    broker.send(topic, itertools.cycle(shape.messages()), times=times.tolist(), **settings)
     yield topic
     broker.admin.delete_topics([topic])[topic].result(60)
 
