@@ -11,7 +11,7 @@ source:
   #   topic: features
   #   group_id: driftmon          # one group for each monitor, and not the application's
   #   start: latest               # where a new group begins: latest | earliest
-  #   client: kafka-python        # or confluent, which is faster
+  #   client: kafka-python        # or confluent, which is faster on vectors
   format: json                    # json | avro | protobuf | float32
 
 model:
