@@ -24,7 +24,8 @@ def exact_solver(rows: int, width: int) -> Solver:
 
 def decompose(covariance: Array) -> Spectrum:
     eigenvalues, vectors = np.linalg.eigh(covariance)
-    return Spectrum(np.maximum(eigenvalues[::-1], 0), np.ascontiguousarray(vectors[:, ::-1]).T)
+    # In C order, as a stored model has them: BLAS rounds differently in the other.
+    return Spectrum(np.maximum(eigenvalues[::-1], 0), np.ascontiguousarray(vectors.T[::-1]))
 
 
 def solve(centred: Array, solver: Solver, count: int, seed: int) -> Spectrum:
