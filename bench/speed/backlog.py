@@ -37,6 +37,10 @@ def topic_of(broker: Broker, shape: Shape, count: int, partitions: int = PARTITI
     broker.admin.delete_topics([topic])[topic].result(60)
 
 
+def size_of(broker: Broker, topic: str) -> int:
+    return sum(broker.ends(topic).values())
+
+
 def point(project: Project, broker: Broker, topic: str, client: str = "kafka-python") -> None:
     """Have the project read a topic from its start, as a new group. A running watcher takes this up by itself."""
     kafka = {"bootstrap_servers": broker.address, "topic": topic, "group_id": uuid.uuid4().hex}
@@ -64,7 +68,7 @@ def until_read(watcher: Watcher, rows: int) -> dict[str, Any]:
 
 def drain(watcher: Watcher, project: Project, broker: Broker, topic: str, client: str) -> tuple[float, int]:
     """The CPU seconds that a running watcher takes to join a group and read a topic, and the rows that it scores."""
-    before, count = watcher.status(), sum(broker.ends(topic).values())
+    before, count = watcher.status(), size_of(broker, topic)
     began = cpu_seconds(watcher)
     point(project, broker, topic, client)
     after = until_read(watcher, rows_read(before) + count)

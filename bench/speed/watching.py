@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bench.peers import peers_python
-from bench.speed.backlog import drain, fitted, point, topic_of
+from bench.speed.backlog import drain, fitted, point, size_of, topic_of
 from bench.speed.report import ROUNDS, against, print_table, times
 from bench.speed.rows import SHAPES, Shape
 from bench.speed.timing import start_module
@@ -78,12 +78,12 @@ def _driftmon(project: Project, broker: Broker, warm_up: str, topic: str, client
     point(project, broker, warm_up, client)
     with project.watcher() as watcher:
         watcher.until(lambda status: status["counts"]["windows"])
-        yield lambda: _rate(_size(broker, topic), *drain(watcher, project, broker, topic, client))
+        yield lambda: _rate(size_of(broker, topic), *drain(watcher, project, broker, topic, client))
 
 
 @contextmanager
 def _peer(python: Path | str, folder: Path, name: str, broker: Broker, topic: str) -> Iterator[Runner]:
-    count = _size(broker, topic)
+    count = size_of(broker, topic)
     with start_module(python, folder, f"peers.{name}", broker.address, topic, count) as process:
 
         def runner() -> float:
@@ -92,10 +92,6 @@ def _peer(python: Path | str, folder: Path, name: str, broker: Broker, topic: st
 
         process.stdout.readline()
         yield runner
-
-
-def _size(broker: Broker, topic: str) -> int:
-    return sum(broker.ends(topic).values())
 
 
 def _rate(count: int, seconds: float, scored: int) -> float:

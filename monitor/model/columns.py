@@ -57,7 +57,7 @@ def to_matrix(table: Table, features: Features) -> tuple[Matrix, dict[int, Probl
 def to_rows(table: Table, features: Features) -> Rows:
     """A column that the table lacks is missing in every row."""
     values, problems = to_matrix(table, features)
-    for row, (reason, column) in screen(values).items():
-        problems.setdefault(row, Problem(reason, None if column is None else features.names[column]))
+    for row, problem in screen(values, features.names.__getitem__).items():
+        problems.setdefault(row, problem)
     absent = np.full(len(values), None, dtype=object)
     return Rows(values, {name: as_texts(table.get(name, absent)) for name in features.categories}, problems)

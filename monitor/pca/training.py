@@ -115,44 +115,49 @@ class Training:
     def fit_without(self, part: int, k: int) -> Pca:
         return self._fit(k, part, self.solver)
 
-    @cached_property
-    def _scale(self) -> Array:
-        """Every fit takes the scale of all the rows, so that held-out errors are in the units of the final model."""
-        return np.where(self.standardised & self.varying, self.total.deviation, 1.0)
-
     def _preparation(self, sums: Moments) -> Pca:
         """A model that centres and scales, and has no axes yet."""
-        variance = float((sums.scatter / self._scale**2)[self.varying].sum()) / max(sums.count - 1, 1)
-        return Pca(sums.mean, self._scale, self.constant, np.empty((0, len(self.varying))), np.empty(0), variance, 0)
+        # Every fit takes the scale of all the rows, so that held-out errors are in the units of the final model.
+        scale = np.where(self.standardised & self.varying, self.total.deviation, 1.0)
+        variance = float((sums.scatter / scale**2)[self.varying].sum()) / max(sums.count - 1, 1)
+        return Pca(sums.mean, scale, self.constant, np.empty((0, len(scale))), np.empty(0), variance, 0)
 
     @cached_property
     def _gamma(self) -> float:
         return self.recipe.gamma or default_gamma(self._preparation(self.total).scaled(self.rows(limit=4096)))
 
     def _fit(self, k: int, without: int | None, solver: Solver) -> Pca:
-        pca = replace(self._preparation(self.sums(without)), k=k)
+        if self._from_sums(solver) and self._all_at_once:
+            return replace(self._all_at_once[without], k=k)
+        return self._solve(k, without, solver)
+
+    @cached_property
+    def _all_at_once(self) -> dict[int | None, Pca]:
+        """Every fit from the sums, which serves any k. Empty unless they can be made side by side."""
+        width = len(self.varying)
+        if at_once(width) == 1:
+            return {}
+        left_out = [None, *range(len(self.parts))]
+        fits = side_by_side(lambda without: self._solve(1, without, "covariance"), left_out, width)
+        return dict(zip(left_out, fits, strict=True))
+
+    def _solve(self, k: int, without: int | None, solver: Solver) -> Pca:
+        sums = self.sums(without)
+        pca = replace(self._preparation(sums), k=k)
         if self.recipe.kernel == "rbf":
             pca = self._fit_kernel(pca, pca.scaled(self.rows(without, KERNEL_ROWS)), solver)
             if without is None and pca.total_variance < 1e-12:
                 raise InputError(f"with a `gamma` of {self._gamma:g} the kernel cannot tell the rows apart; raise it")
             return pca
         if self._from_sums(solver):
-            spectrum = self._spectra.get(without) or self._decompose(without)
+            covariance = sums.covariance(pca.scale)
+            spectrum = solvers.decompose(
+                covariance if self.varying.all() else covariance[self.varying][:, self.varying]
+            )
         else:
             spectrum = solvers.solve(pca.scaled(self.rows(without))[:, self.varying], solver, k + 1, self.recipe.seed)
         eigenvalues, axes = solvers.widen(spectrum, self.varying)
         return replace(pca, eigenvalues=eigenvalues, axes=axes)
-
-    def _decompose(self, without: int | None) -> solvers.Spectrum:
-        covariance = self.sums(without).covariance(self._scale)
-        return solvers.decompose(covariance if self.varying.all() else covariance[self.varying][:, self.varying])
-
-    @cached_property
-    def _spectra(self) -> dict[int | None, solvers.Spectrum]:
-        """Those of every fit, if they can be made side by side."""
-        width = len(self.varying)
-        fits = [None, *range(len(self.parts))] if at_once(width) > 1 else []
-        return dict(zip(fits, side_by_side(self._decompose, fits, width), strict=True))
 
     def _fit_kernel(self, pca: Pca, scaled: Array, solver: Solver) -> Pca:
         # Each fit draws its own landmarks: a held-out row that was also a landmark would have no error outside them.

@@ -77,7 +77,7 @@ class Merge:
             merged = _ordered(merged, np.concatenate(keys).argsort(kind="stable"))
         count = max(-(-len(merged) // BATCH_ROWS), round(size / BATCH_BYTES))
         step = -(-len(merged) // count)
-        return [merged] if count == 1 else [merged[start : start + step] for start in range(0, len(merged), step)]
+        return [merged[start : start + step] for start in range(0, len(merged), step)]
 
 
 def _ordered(messages: Messages, order: NDArray[np.intp]) -> Messages:

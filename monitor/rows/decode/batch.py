@@ -17,10 +17,10 @@ def assemble(
     """`values` is (n, width) of any float type, and is left unchanged. `problems` gains those found here."""
     with np.errstate(over="ignore"):
         matrix: Matrix = values.astype(np.float64 if features.numbers else np.float32, copy=False)
-    found = screen(values)
-    for row, (reason, column) in found.items():
-        problems.setdefault(row, Problem(reason, None if column is None else _column_name(features, column)))
-    if wild := [row for row, (_, column) in found.items() if column is not None]:
+    found = screen(values, lambda column: _column_name(features, column))
+    for row, problem in found.items():
+        problems.setdefault(row, problem)
+    if wild := [row for row, problem in found.items() if problem.reason != "no_features"]:
         matrix = matrix.copy() if matrix is values else matrix
         matrix[wild] = np.nan
     texts = {name: _categories(name, categories.get(name), len(values), problems) for name in features.categories}

@@ -28,8 +28,9 @@ def gather(values: list[bytes], parse: Parse, root: str | None) -> tuple[Mapping
     envelope, spellings = Envelope(root, operations=(*LIVE, SNAPSHOT)), Spellings()
     records: list[Record] = []
     faults: Faults = {}
-    alike = None
-    for index, (value, payload) in enumerate(zip(values, values and payloads(values), strict=True)):
+    alike, is_json = None, parse is parse_json
+    bare = payloads(values) if values and is_json else values
+    for index, (value, payload) in enumerate(zip(values, bare, strict=True)):
         if alike and (cells := alike.read(payload)):
             records.append(cells)
             continue
@@ -39,7 +40,7 @@ def gather(values: list[bytes], parse: Parse, root: str | None) -> tuple[Mapping
         except Invalid as invalid:
             faults[index] = invalid.reason
             continue
-        if len(records) == 1 and parse is parse_json:
+        if len(records) == 1 and is_json:
             alike = _like(opened, spellings.names)
     return record_columns(records, [name for name in spellings.names if name not in MARKERS]), faults
 

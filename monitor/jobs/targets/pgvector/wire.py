@@ -62,7 +62,7 @@ class Copied:
         values[slice(None) if fits.all() else fits] = cells
         problems = dict.fromkeys(np.flatnonzero(~fits).tolist(), Problem("wrong_length"))
         problems |= dict.fromkeys(np.flatnonzero(self.lengths < 0).tolist(), Problem("no_features"))
-        return Rows(values, problems=problems | {row: Problem(reason) for row, (reason, _) in screen(values).items()})
+        return Rows(values, problems=problems | screen(values))
 
     def with_vectors(self, chosen: NDArray[Any], vectors: NDArray[np.float32]) -> bytes:
         """The chosen rows, with these vectors in place of their values."""
