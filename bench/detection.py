@@ -19,10 +19,11 @@ from bench.detection_streams import Floats, factors
 from bench.peers import run_peer
 from monitor.config.detect import DetectConfig, WindowConfig
 from monitor.config.values import Duration
-from monitor.drift.verdict import Verdict
-from monitor.model.features import Rows
+from monitor.detection.verdict import Verdict
+from monitor.model.detector import WindowedDetector
 from monitor.model.fit import fit
-from monitor.model.watch import Watch
+from monitor.schema.batch import Batch
+from monitor.schema.rows import Rows
 
 Flags = NDArray[np.bool_]
 BLAME_RUNS = 200
@@ -31,7 +32,9 @@ HEADINGS = "Data|Healthy + faulty windows|False alarms|NannyML|Missed|Not even `
 
 def ours(train: Floats, live: Floats, window: int) -> list[Verdict]:
     model = fit(train if train.dtype == np.float32 else {f"f{i}": column for i, column in enumerate(train.T)})
-    return Watch(model, WindowConfig(window, Duration(0)), DetectConfig()).feed(Rows(live)).verdicts
+    return (
+        WindowedDetector(model, WindowConfig(window, Duration(0)), DetectConfig()).feed(Batch.of(Rows(live))).verdicts
+    )
 
 
 def nannyml(cases: list[Case]) -> Flags:

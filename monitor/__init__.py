@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from monitor.errors import DriftmonError
     from monitor.model.fit import fit
-    from monitor.model.imported import from_arrays, from_sklearn
+    from monitor.model.importers import from_arrays, from_sklearn
     from monitor.model.model import Model
-    from monitor.pca.choice import ScoreTarget
+    from monitor.pca.n_components import ScoreTarget
     from monitor.store.reader import follow, load, read_model
 
 __all__ = [
@@ -26,11 +26,11 @@ __all__ = [
 _MODULES = {
     "DriftmonError": "errors",
     "Model": "model.model",
-    "ScoreTarget": "pca.choice",
+    "ScoreTarget": "pca.n_components",
     "fit": "model.fit",
     "follow": "store.reader",
-    "from_arrays": "model.imported",
-    "from_sklearn": "model.imported",
+    "from_arrays": "model.importers",
+    "from_sklearn": "model.importers",
     "load": "store.reader",
     "read_model": "store.reader",
 }

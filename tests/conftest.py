@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.services.tools import unavailable
+
 # No test may reach for the credentials or the metadata address of the machine that it runs on.
 for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "AZURE_", "DRIFTMON_"))]:
     del os.environ[name]
@@ -16,5 +18,5 @@ pytest_plugins = ["tests.services.kafka", "tests.services.postgres", "tests.serv
 def shared_data():
     folder = Path(os.environ.get("SHARED_DATA", Path(__file__).parents[2] / "shared" / "data"))
     if not folder.is_dir():
-        pytest.skip(f"the public data sets are not in {folder}; set SHARED_DATA to their folder")
+        unavailable(f"the public data sets are not in {folder}; set SHARED_DATA to their folder")
     return folder

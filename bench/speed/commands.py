@@ -15,7 +15,7 @@ import monitor
 from bench.speed.backlog import fitted, point, topic_of
 from bench.speed.report import ROUNDS, mark, print_table
 from bench.speed.rows import Shape, rounded, table, values
-from monitor.store.sealed import seal
+from monitor.store.envelope import seal
 from monitor.store.store import Store
 from tests.services.kafka import Broker
 from tests.support.daemon import Project

@@ -6,37 +6,37 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.options import Json, Version, chosen_model
+from monitor.cli.options import Json, VersionOption, chosen_model
 from monitor.cli.output import print_json, tell, write_page
 from monitor.cli.progress import reading
 from monitor.config.root import Config
 from monitor.errors import InputError
 
 if TYPE_CHECKING:
-    from monitor.jobs.backtest import Judged
+    from monitor.reports.backtest import Judged
 
 _COLUMNS = "{:>10}  {:>8}  {:<8}  {:<30}  {}"
 
 
-def backtest(
+def backtest_command(
     config: Config,
     file: Annotated[str, typer.Argument(help="A table with the model's columns, in time order.")],
     time: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Record times. Without them, windows go by count alone.")
     ] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a report with charts.")] = None,
-    version: Version = None,
+    version: VersionOption = None,
     as_json: Json = False,
 ) -> None:
     """Show what would have alerted and refitted on a file of past rows. Changes nothing."""
-    from monitor.jobs.backtest import Backtest
-    from monitor.pages.backtest_report import backtest_report
-    from monitor.rows.tables.read import read_rows
+    from monitor.formats.tables.read import read_table_batches
+    from monitor.reports.backtest import Backtest
+    from monitor.reports.backtest_page import backtest_report
 
     model = chosen_model(config, version)
     replay, kept, states = Backtest(model, config), [], Counter[str]()
     with reading(file) as progress:
-        for window in replay.run(read_rows(file, model.features, progress, time, config.source.root)):
+        for window in replay.run(read_table_batches(file, model.features, progress, time, config.source.root)):
             if not (states or as_json):
                 print(_COLUMNS.format("START", "ROWS", "STATE", "RESPONSE", "WINDOW"))
             (_print_json if as_json else _print_line)(window)

@@ -7,7 +7,7 @@ from monitor.cli.output import plain, print_json
 from monitor.config.load import ConfigFile
 
 
-def check(file: ConfigFile, as_json: Json = False) -> None:
+def check_command(file: ConfigFile, as_json: Json = False) -> None:
     """Try the config, store, model, source and targets, and say what is wrong. Changes nothing."""
     from monitor.cli.checks.everything import findings
 

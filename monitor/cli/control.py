@@ -10,16 +10,16 @@ import typer
 from monitor.cli.jobview import show_event, show_preview, show_result
 from monitor.cli.options import Json
 from monitor.cli.output import say, tell
-from monitor.cli.progress import Progress
-from monitor.cli.times import duration, moment, record_time
+from monitor.cli.progress import ProgressBar
+from monitor.cli.times import duration, format_time, record_time
 from monitor.config.root import Config
 from monitor.errors import InputError, Refused
-from monitor.jobs import orders
-from monitor.jobs.attend import attend, hand_in, require_targets
+from monitor.jobs import operations
+from monitor.jobs.client import require_targets, submit_job, wait_for_job
 from monitor.jobs.lease import identity
-from monitor.jobs.policy import needs
+from monitor.refit.policy import needs
 from monitor.store.ledger import Transition
-from monitor.store.records import Entry, Order, Result, State
+from monitor.store.records import Entry, JobResult, JobSpec, LedgerState
 from monitor.store.store import Store
 
 MAX_REASON = 1000
@@ -27,11 +27,11 @@ OVERRIDABLE = ("quality", "recall")
 _NO_REASON = "no reason given"
 _TIME = "record time: 2027-01-31T14:00Z (UTC unless it says otherwise), or how long ago, such as 2h."
 
-Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is kept in the history.")]
+ReasonOption = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is kept in the history.")]
 Wait = Annotated[bool, typer.Option(help="Show progress, and exit with the job's outcome.")]
 
 
-def refit(
+def refit_command(
     config: Config,
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why. Required, except for a dry run.")] = None,
     wait: Wait = False,
@@ -53,16 +53,16 @@ def refit(
     if reason is None:
         raise InputError("say why with --reason TEXT; it is kept in the history")
     # Asking the broker takes long enough for another person's refit to begin and end.
-    submit, seen = partial(orders.submit, order=order, by=_author(reason)), store.ledger.head()
+    submit, seen = partial(operations.submit, order=order, by=_author(reason)), store.ledger.head()
     if config.refit.runner == "inline" and (refusal := _too_few_rows(store, config, order)):
         show_result(refusal, as_json)
     _run(store, config, order, submit, wait, as_json, seen)
 
 
-def promote(
+def promote_command(
     config: Config,
     version: Annotated[str | None, typer.Argument(help="Default: the candidate, or else the pinned version.")] = None,
-    reason: Reason = _NO_REASON,
+    reason: ReasonOption = _NO_REASON,
     wait: Wait = True,
     as_json: Json = False,
 ) -> None:
@@ -72,18 +72,18 @@ def promote(
         raise InputError(f"name a version: {state.pin} accepts the pin, and {state.candidate} pins the candidate")
     version, by = version or state.candidate or store.pin(state), _author(reason)
     if version == state.pin:
-        accept = partial(orders.accept, version=version, by=by)
+        accept = partial(operations.accept, version=version, by=by)
         show_event(store.ledger.append(accept), as_json, state, f"{version} is pinned and accepted already")
         return
-    order = Order("promote", version=version, needs=needs(config))
-    submit = partial(orders.submit, order=order, by=by, record=store.describe(version, state))
+    order = JobSpec("promote", version=version, needs=needs(config))
+    submit = partial(operations.submit, order=order, by=by, record=store.describe(version, state))
     _run(store, config, order, submit, wait, as_json)
 
 
-def rollback(
+def rollback_command(
     config: Config,
     version: Annotated[str | None, typer.Argument(help="Default: the version before the pinned one.")] = None,
-    reason: Reason = _NO_REASON,
+    reason: ReasonOption = _NO_REASON,
     pause_for: Annotated[str, typer.Option(metavar="TIME", help="How long automatic refits then pause.")] = "7d",
     wait: Wait = True,
     as_json: Json = False,
@@ -94,50 +94,50 @@ def rollback(
         hint = "; `driftmon cancel` ends the job in hand" if state.job or state.waiting else ""
         raise Refused(f"no version was pinned before {store.pin(state)}, so there is none to roll back to{hint}")
     version = version or state.lineage[-1].pin
-    order, seconds = Order("rollback", version=version, needs=needs(config)), duration(pause_for, "--pause-for")
+    order, seconds = JobSpec("rollback", version=version, needs=needs(config)), duration(pause_for, "--pause-for")
     record = store.describe(version, state)
-    submit = partial(orders.rollback, order=order, by=_author(reason), record=record, seconds=seconds)
+    submit = partial(operations.rollback, order=order, by=_author(reason), record=record, seconds=seconds)
     try:
         _run(store, config, order, submit, wait, as_json)
     finally:
         if paused := store.state().paused(store.clock()):
-            tell(f"automatic refits are paused until {moment(paused.until)}; `driftmon resume` ends the pause")
+            tell(f"automatic refits are paused until {format_time(paused.until)}; `driftmon resume` ends the pause")
 
 
-def sync(config: Config, reason: Reason = _NO_REASON, wait: Wait = True, as_json: Json = False) -> None:
+def sync_command(config: Config, reason: ReasonOption = _NO_REASON, wait: Wait = True, as_json: Json = False) -> None:
     """Bring the pinned version's projections up to date now, and remove expired generations."""
     store, state = _open(config)
     store.pin(state)
-    order = Order("sync", needs=needs(config))
-    _run(store, config, order, partial(orders.submit, order=order, by=_author(reason)), wait, as_json)
+    order = JobSpec("sync", needs=needs(config))
+    _run(store, config, order, partial(operations.submit, order=order, by=_author(reason)), wait, as_json)
 
 
-def cancel(config: Config, reason: Reason = _NO_REASON, as_json: Json = False) -> None:
+def cancel_command(config: Config, reason: ReasonOption = _NO_REASON, as_json: Json = False) -> None:
     """End the job in hand, or discard the candidate that waits for approval. The pin stays."""
     store, state = _open(config)
-    show_event(store.ledger.append(partial(orders.cancel, by=_author(reason))), as_json, state)
+    show_event(store.ledger.append(partial(operations.cancel, by=_author(reason))), as_json, state)
 
 
-def pause(
+def pause_command(
     config: Config,
     length: Annotated[str, typer.Option("--for", metavar="TIME", help="Such as 30m, 4h or 7d.")] = "24h",
-    reason: Reason = _NO_REASON,
+    reason: ReasonOption = _NO_REASON,
     as_json: Json = False,
 ) -> None:
     """Stop automatic refits for a while, including one under way. Watching and alerts go on."""
     store, state = _open(config)
-    change = partial(orders.pause, seconds=duration(length, "--for"), by=_author(reason))
+    change = partial(operations.pause, seconds=duration(length, "--for"), by=_author(reason))
     show_event(store.ledger.append(change), as_json, state)
 
 
-def resume(config: Config, reason: Reason = _NO_REASON, as_json: Json = False) -> None:
+def resume_command(config: Config, reason: ReasonOption = _NO_REASON, as_json: Json = False) -> None:
     """End a pause."""
     store, state = _open(config)
-    entry = store.ledger.append(partial(orders.resume, by=_author(reason)))
+    entry = store.ledger.append(partial(operations.resume, by=_author(reason)))
     show_event(entry, as_json, state, "automatic refits were not paused")
 
 
-def _open(config: Config) -> tuple[Store, State]:
+def _open(config: Config) -> tuple[Store, LedgerState]:
     """A mistyped --store must not become a new, empty store."""
     store = Store(config.store)
     state = store.state()
@@ -146,55 +146,61 @@ def _open(config: Config) -> tuple[Store, State]:
     return store, state
 
 
-def _author(reason: str) -> orders.Author:
+def _author(reason: str) -> operations.Author:
     text = " ".join(reason.split())
     if not (0 < len(text) <= MAX_REASON) or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in text):
         raise InputError(f"--reason takes 1 to {MAX_REASON:,} characters of plain text")
-    return orders.Author(identity(), text)
+    return operations.Author(identity(), text)
 
 
-def _refit_order(config: Config, since: str | None, until: str | None, overrides: list[str], now: float) -> Order:
+def _refit_order(config: Config, since: str | None, until: str | None, overrides: list[str], now: float) -> JobSpec:
     if unknown := [name for name in overrides if name not in OVERRIDABLE]:
         raise InputError(
             f"--override takes quality or recall, not {unknown[0]!r}; a forced refit skips the other gates"
         )
     start, end = record_time(since, "--since", now), record_time(until, "--until", now)
     if start is not None and end is not None and start >= end:
-        raise InputError(f"--since ({moment(start)}) is not before --until ({moment(end)})")
-    return Order("refit", since=start, until=end, overrides=tuple(sorted(set(overrides))), needs=needs(config))
+        raise InputError(f"--since ({format_time(start)}) is not before --until ({format_time(end)})")
+    return JobSpec("refit", since=start, until=end, overrides=tuple(sorted(set(overrides))), needs=needs(config))
 
 
-def _too_few_rows(store: Store, config: Config, order: Order) -> Result | None:
+def _too_few_rows(store: Store, config: Config, order: JobSpec) -> JobResult | None:
     """Better said now than by a job that nobody waits for."""
-    from monitor.jobs.extent import TooFewRows, eligible, replay_of
+    from monitor.refit.offsets import TooFewRows, eligible, replay_of
 
     with closing(replay_of(config)) as replay:
         try:
             eligible(replay, config, order, None)
         except TooFewRows as error:
-            return Result(0, "refit", "refused", str(error), store.clock(), store.state().pin)
+            return JobResult(0, "refit", "refused", str(error), store.clock(), store.state().pin)
     return None
 
 
-def _preview(store: Store, config: Config, order: Order, as_json: bool) -> None:
-    from monitor.jobs.targets.open import open_targets
-    from monitor.jobs.trial import Declined, Deferred, try_refit
+def _preview(store: Store, config: Config, order: JobSpec, as_json: bool) -> None:
+    from monitor.refit.pipeline import Declined, Deferred, try_refit
+    from monitor.targets.registry import open_targets
 
     state = store.state()
-    with Progress() as progress:
+    with ProgressBar() as progress:
         trial = try_refit(config, store.model(store.pin(state), state), order, None, open_targets(config), progress)
     assert not isinstance(trial, Deferred)  # a person's refit never waits
     show_preview(state.pin, trial.gates, trial.detail if isinstance(trial, Declined) else None, as_json)
 
 
 def _run(
-    store: Store, config: Config, order: Order, submit: Transition, wait: bool, as_json: bool, seen: Entry | None = None
+    store: Store,
+    config: Config,
+    order: JobSpec,
+    submit: Transition,
+    wait: bool,
+    as_json: bool,
+    seen: Entry | None = None,
 ) -> None:
     state = store.state()
     inline = config.refit.runner == "inline"
     if inline:
         require_targets(config, state)
-    job = hand_in(store, order, submit, seen)
+    job = submit_job(store, order, submit, seen)
     if not wait:
         taker = "a running `driftmon run`" if inline else "`driftmon worker`"
         told = f"job {job.id} is requested, for {taker} to take; `driftmon status` shows how it goes"
@@ -202,9 +208,9 @@ def _run(
         return
     # With nothing to fit or project, a job is a few ledger entries, and need not wait for a worker.
     trivial = order.kind != "refit" and not (config.reproject or any(map(state.generations, state.versions)))
-    with Progress() as progress:
+    with ProgressBar() as progress:
         try:
-            result = attend(store, config, job, inline or trivial, progress.job)
+            result = wait_for_job(store, config, job, inline or trivial, progress.job)
         except KeyboardInterrupt:
             tell(f"job {job.id} stays requested: run this again to go on with it, or end it with `driftmon cancel`")
             raise

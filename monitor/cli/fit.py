@@ -11,7 +11,7 @@ import typer
 
 from monitor.cli.options import Json
 from monitor.cli.output import print_json
-from monitor.cli.progress import Progress, reading
+from monitor.cli.progress import ProgressBar, reading
 from monitor.cli.times import record_time
 from monitor.config.model import RULES, Kernel, ModelConfig, Scale, Solver
 from monitor.config.root import Config
@@ -24,11 +24,11 @@ if TYPE_CHECKING:
 _UNSEEN = "`error` stays inside its limit, so only `shifted` can follow"
 
 Promote = Annotated[bool, typer.Option("--promote", help="Pin it, even if the store already has a pinned model.")]
-Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the history.")]
+_Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the history.")]
 Exclude = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out. Repeatable.")]
 
 
-def fit(
+def fit_command(
     config: Config,
     file: Annotated[
         str | None, typer.Argument(help="Healthy rows in time order. Default: the source's newest.")
@@ -43,13 +43,13 @@ def fit(
     whiten: Annotated[bool | None, typer.Option(help="Give every projected column unit variance.")] = None,
     exclude: Exclude = None,
     promote: Promote = False,
-    reason: Reason = None,
+    reason: _Reason = None,
     as_json: Json = False,
 ) -> None:
     """Fit a model and its baseline, and project the stored vectors. A store's first model is pinned."""
-    from monitor.jobs.training import fit_source
+    from monitor.formats.tables.read import read_tables
     from monitor.model.fit import fit_tables
-    from monitor.rows.tables.read import read_tables
+    from monitor.refit.first_fit import fit_source
 
     options = {"components": components, "scale": scale, "solver": solver, "kernel": kernel, "whiten": whiten}
     recipe = _recipe(config, exclude, **options)
@@ -65,19 +65,19 @@ def fit(
     _add(config, model, promote, reason, as_json)
 
 
-def import_(
+def import_command(
     config: Config,
     arrays: Annotated[Path, typer.Argument(help="A .npz or .json: `mean`, `components`, maybe `scale`, `features`.")],
     reference: Annotated[str, typer.Argument(help="Healthy rows in time order, to measure the baseline on.")],
     exclude: Exclude = None,
     promote: Promote = False,
-    reason: Reason = None,
+    reason: _Reason = None,
     as_json: Json = False,
 ) -> None:
     """Bring a PCA that was fitted elsewhere. Its projections stay the same, so an existing index stays valid."""
-    from monitor.model.imported import from_arrays, reading_recipe
-    from monitor.rows.arrays import read_arrays
-    from monitor.rows.tables.read import read_tables
+    from monitor.formats.named_arrays import read_arrays
+    from monitor.formats.tables.read import read_tables
+    from monitor.model.importers import from_arrays, reading_recipe
 
     given, features = read_arrays(arrays, required=("mean", "components"), optional=("scale",))
     recipe = reading_recipe(_recipe(config, exclude), features)
@@ -113,7 +113,7 @@ def _add(config: Config, model: "Model", promote: bool, reason: str | None, as_j
 
     store, origin = Store(config.store), model.provenance
     reason = reason or f"{origin.origin} from {origin.source}"
-    with Progress() as progress:
+    with ProgressBar() as progress:
         version = add_model(store, config, model, promote=promote, reason=reason, report=progress.job)
     facts = summary(replace(model, version=version), config.window, config.detect)
     facts["pinned"] = store.state().pin == version

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from monitor.cli.output import plain, say
 from monitor.errors import Refused
-from monitor.store.records import Entry, Gate, Result, State
+from monitor.store.records import Entry, Gate, JobResult, LedgerState
 from monitor.store.status import JobStatus
 
 _GOOD = ("promoted", "proposed", "rolled_back", "synced")
@@ -24,7 +24,7 @@ def gate_lines(gates: Sequence[Gate]) -> list[str]:
     return [f"  {gate.name:<11}{gate.result:<11}{plain(gate.detail)}" for gate in gates]
 
 
-def show_result(result: Result, as_json: bool) -> None:
+def show_result(result: JobResult, as_json: bool) -> None:
     """Raises Refused unless the job did what was asked."""
     good = result.outcome in _GOOD
     lines = gate_lines(result.gates) + ([plain(result.detail)] if good else [])
@@ -42,7 +42,7 @@ def show_preview(pin: str | None, gates: Sequence[Gate], obstacle: str | None, a
         raise Refused(f"a forced refit would be rejected: {plain(obstacle)}")
 
 
-def show_event(entry: Entry | None, as_json: bool, before: State, unchanged: str = "") -> None:
+def show_event(entry: Entry | None, as_json: bool, before: LedgerState, unchanged: str = "") -> None:
     outcome, detail = (entry.event.event, entry.event.detail) if entry else ("unchanged", unchanged)
     state = entry.state if entry else before
     ended = entry.event.ended if entry else ()

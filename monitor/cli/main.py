@@ -12,24 +12,24 @@ from monitor.daemon import logs
 from monitor.errors import DriftmonError
 
 _COMMANDS = (
-    demo.demo,
-    fit.fit,
-    fit.import_,
-    score.score,
-    backtest.backtest,
-    report.report,
-    check.check,
-    run.run,
-    worker.worker,
-    status.status,
-    status.history,
-    control.refit,
-    control.rollback,
-    control.promote,
-    control.cancel,
-    control.pause,
-    control.resume,
-    control.sync,
+    demo.demo_command,
+    fit.fit_command,
+    fit.import_command,
+    score.score_command,
+    backtest.backtest_command,
+    report.report_command,
+    check.check_command,
+    run.run_command,
+    worker.worker_command,
+    status.status_command,
+    status.history_command,
+    control.refit_command,
+    control.rollback_command,
+    control.promote_command,
+    control.cancel_command,
+    control.pause_command,
+    control.resume_command,
+    control.sync_command,
 )
 
 app = typer.Typer(
@@ -40,7 +40,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "terminal_width": 110},
 )
 for _command in _COMMANDS:
-    app.command(_command.__name__.rstrip("_"))(with_config(_command))
+    app.command(_command.__name__.removesuffix("_command"))(with_config(_command))
 
 
 @app.callback()

@@ -14,7 +14,9 @@ from monitor.config.root import Config
 if TYPE_CHECKING:
     from monitor.model.model import Model
 
-Version = Annotated[str | None, typer.Option("--version", metavar="VERSION", help="Default: the held or pinned one.")]
+VersionOption = Annotated[
+    str | None, typer.Option("--version", metavar="VERSION", help="Default: the held or pinned one.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

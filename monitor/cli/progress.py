@@ -34,7 +34,7 @@ def reading(file: str) -> Iterator[Callable[[float], None] | None]:
         yield advance
 
 
-class Progress:
+class ProgressBar:
     """One line that is redrawn on a terminal; elsewhere a line for each step, and now and then for a long one."""
 
     def __init__(self) -> None:

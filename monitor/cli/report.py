@@ -10,7 +10,7 @@ from monitor.cli.output import print_json, write_page
 from monitor.config.root import Config
 
 
-def report(
+def report_command(
     config: Config,
     version: Annotated[str | None, typer.Argument(help="Default: the held or pinned one.")] = None,
     output: Annotated[
@@ -20,7 +20,7 @@ def report(
 ) -> None:
     """Write one self-contained HTML page about a model, and print its path."""
     from monitor.model.summary import summary
-    from monitor.pages.model_report import model_report
+    from monitor.reports.model_page import model_report
 
     model = chosen_model(config, version)
     parent = chosen_model(config, model.provenance.parent) if model.provenance.parent else None

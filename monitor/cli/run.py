@@ -3,8 +3,8 @@
 from monitor.config.load import ConfigFile
 
 
-def run(file: ConfigFile) -> None:
+def run_command(file: ConfigFile) -> None:
     """Watch the source: score rows, judge windows, serve metrics, and request refits."""
-    from monitor.daemon.daemon import Daemon
+    from monitor.daemon.app import Daemon
 
     Daemon(file).run()

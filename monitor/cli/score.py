@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
-from monitor.cli.options import Json, Version, chosen_model
+from monitor.cli.options import Json, VersionOption, chosen_model
 from monitor.cli.output import tell
 from monitor.cli.progress import reading
 from monitor.config.root import Config
 
 if TYPE_CHECKING:
-    from monitor.model.features import Rows
     from monitor.model.scoring import Scores
+    from monitor.schema.rows import Rows
 
 
 class _Line(msgspec.Struct, omit_defaults=True, gc=False):
@@ -25,15 +25,15 @@ class _Line(msgspec.Struct, omit_defaults=True, gc=False):
     missing: list[str] | None = None
 
 
-def score(
+def score_command(
     config: Config,
     file: Annotated[str, typer.Argument(help="A table with the model's columns.")],
-    version: Version = None,
+    version: VersionOption = None,
     as_json: Json = False,
 ) -> None:
     """Print each row's error and T², as CSV. With --json, its projection too."""
+    from monitor.formats.tables.read import read_rows
     from monitor.model import scoring
-    from monitor.rows.tables.read import read_rows
 
     model = chosen_model(config, version)
     header, invalid, holed = b"" if as_json else b"error,t2,invalid,missing\n", 0, 0

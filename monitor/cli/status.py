@@ -10,21 +10,21 @@ import typer
 from monitor.cli.jobview import activity, gate_lines
 from monitor.cli.options import Json
 from monitor.cli.output import plain, print_json, say, tell
-from monitor.cli.times import moment
+from monitor.cli.times import format_time
 from monitor.config.root import Config
 from monitor.config.values import ago
-from monitor.jobs.policy import obstacle
+from monitor.refit.policy import obstacle
 from monitor.store import status as summary
-from monitor.store.records import Entry, State
+from monitor.store.records import Entry, LedgerState
 from monitor.store.store import Store
 
 Line = tuple[str, str]
 
 
-def status(config: Config, as_json: Json = False) -> None:
+def status_command(config: Config, as_json: Json = False) -> None:
     """Show the pin, the job in hand, the last outcome, any pause, and each target."""
     store = Store(config.store)
-    found, state, now = summary.status(store), store.state(), store.clock()
+    found, state, now = summary.store_status(store), store.state(), store.clock()
     lines = [
         ("store", store.location),
         *_pin(found, state, now),
@@ -36,7 +36,7 @@ def status(config: Config, as_json: Json = False) -> None:
     say(found, "\n".join(f"{label:<11}{plain(text)}" for label, text in lines), as_json)
 
 
-def history(
+def history_command(
     config: Config,
     last: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the newest N events.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Include claims and routine syncs.")] = False,
@@ -59,7 +59,7 @@ def _story(entry: Entry) -> Iterator[str]:
     asked = event.job is None or event.event in ("requested", "cancelled")
     text = "; ".join(filter(None, [event.detail, f"{event.actor}: {event.reason}" if asked else ""]))
     job = f"job {event.job}" if event.job else ""
-    yield f"{moment(entry.time)}  {event.event:<12}{event.version or '':<5}{job:<10} {plain(text)}"
+    yield f"{format_time(entry.time)}  {event.event:<12}{event.version or '':<5}{job:<10} {plain(text)}"
     if event.event in ("fitted", "rejected"):
         yield from (" " * 20 + line for line in gate_lines(event.gates))
     for result in event.ended:
@@ -67,12 +67,12 @@ def _story(entry: Entry) -> Iterator[str]:
             yield f"{'':<22}job {result.job} {result.outcome}: {plain(result.detail)}"
 
 
-def _pin(found: summary.Status, state: State, now: float) -> Iterator[Line]:
+def _pin(found: summary.StoreStatus, state: LedgerState, now: float) -> Iterator[Line]:
     if found.version is None or found.pinned_at is None:
         yield "pinned", "nothing yet; make a model with `driftmon fit`"
         return
     back = f"; `driftmon rollback` returns to {state.lineage[-1].pin}" if state.lineage else ""
-    yield "pinned", f"{found.version} since {moment(found.pinned_at)} ({ago(found.pinned_at, now)}){back}"
+    yield "pinned", f"{found.version} since {format_time(found.pinned_at)} ({ago(found.pinned_at, now)}){back}"
     if found.anchor != found.version:
         yield "anchor", f"{found.anchor}; nobody has accepted {found.version} yet: `driftmon promote {found.version}`"
     if found.candidate:
@@ -82,7 +82,7 @@ def _pin(found: summary.Status, state: State, now: float) -> Iterator[Line]:
         )
 
 
-def _jobs(found: summary.Status, now: float) -> Iterator[Line]:
+def _jobs(found: summary.StoreStatus, now: float) -> Iterator[Line]:
     if job := found.job:
         yield "job", f"{job.id}, {job.kind}, requested {ago(job.requested_at, now)} by {job.actor}: {job.reason}"
         share = "" if job.progress is None else f" ({job.progress:.0%})"
@@ -94,16 +94,16 @@ def _jobs(found: summary.Status, now: float) -> Iterator[Line]:
         yield "last job", f"{last.job}, {last.kind}, {last.outcome} {ago(last.time, now)}: {last.detail}"
 
 
-def _refits(found: summary.Status, state: State, config: Config, now: float) -> Iterator[Line]:
+def _refits(found: summary.StoreStatus, state: LedgerState, config: Config, now: float) -> Iterator[Line]:
     if pause := found.pause:
-        yield "refits", f"paused until {moment(pause.until)} by {pause.actor}: {pause.reason}"
+        yield "refits", f"paused until {format_time(pause.until)} by {pause.actor}: {pause.reason}"
     elif state.pin and not found.job:
         mode = config.refit.mode_for(state.versions[state.pin].imported)
         why_not = obstacle(state, config.refit, now)
         yield "refits", f"none automatic now: {why_not}" if why_not else f"mode {mode}"
 
 
-def _targets(found: summary.Status, config: Config, now: float) -> Iterator[Line]:
+def _targets(found: summary.StoreStatus, config: Config, now: float) -> Iterator[Line]:
     for name, target in found.targets.items():
         fresh = f"cannot be checked: {target.error}" if target.error else "behind" if target.behind else "up to date"
         rejected = f", {target.rejected:,} could not be projected" if target.rejected else ""
@@ -115,7 +115,7 @@ def _targets(found: summary.Status, config: Config, now: float) -> Iterator[Line
             yield "target", f"{configured.name}: not built yet; `driftmon sync` builds it now"
 
 
-def _rejected(store: Store, state: State) -> Iterator[Line]:
+def _rejected(store: Store, state: LedgerState) -> Iterator[Line]:
     for name, ref in state.generations(state.pin).items():
         if ref.rejected:
             generation = store.generations.get(ref)

@@ -35,5 +35,5 @@ def record_time(text: str | None, option: str, now: float) -> float | None:
         raise InputError(f"{option} is {text!r}; expected {expected}") from None
 
 
-def moment(seconds: float) -> str:
+def format_time(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%SZ", time.gmtime(seconds))

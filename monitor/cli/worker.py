@@ -4,7 +4,7 @@ from monitor.config.load import ConfigFile
 from monitor.jobs.stopping import stop_on_signals
 
 
-def worker(file: ConfigFile) -> None:
+def worker_command(file: ConfigFile) -> None:
     """Run refits, re-projections and catch-up syncs as they fall due, until stopped."""
     stop = stop_on_signals()
     from monitor.jobs.worker import serve

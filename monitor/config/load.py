@@ -15,9 +15,9 @@ from monitor.config.root import Config
 from monitor.config.values import Duration, Location, Secret
 from monitor.errors import InputError
 
-MAX_BYTES = 256 * 1024
-MAX_VALUES = 20_000  # after aliases are expanded
-MAX_DEPTH = 16
+MAX_CONFIG_BYTES = 256 * 1024
+MAX_CONFIG_VALUES = 20_000  # after aliases are expanded
+MAX_CONFIG_DEPTH = 16
 
 _REFERENCE = re.compile(r"\$\$(?=\{)|\$\{(?:file:(?P<file>[^}]+)|(?P<name>\w+)(?::-(?P<default>[^}]*))?)\}")
 
@@ -71,11 +71,11 @@ class ConfigFile:
             return {}
         try:
             with self.path.open("rb") as file:
-                data = file.read(MAX_BYTES + 1)
+                data = file.read(MAX_CONFIG_BYTES + 1)
         except OSError as error:
             raise InputError(f"cannot read the config {self.path}: {error.strerror}") from None
-        if len(data) > MAX_BYTES:
-            raise InputError(f"the config {self.path} is over the limit of {MAX_BYTES // 1024} KiB")
+        if len(data) > MAX_CONFIG_BYTES:
+            raise InputError(f"the config {self.path} is over the limit of {MAX_CONFIG_BYTES // 1024} KiB")
         raw = _parse(data, f"the config {self.path}")
         if not isinstance(raw, dict | None):
             raise InputError(f"the config {self.path} must be a mapping, with keys such as `store` and `source`")
@@ -144,7 +144,7 @@ def _parse(data: bytes, what: str) -> Any:
     except yaml.reader.ReaderError as error:
         raise InputError(f"{what} is not UTF-8 text (position {error.position}); save it as UTF-8") from None
     except RecursionError:
-        raise InputError(f"{what} is nested more than {MAX_DEPTH} levels deep") from None
+        raise InputError(f"{what} is nested more than {MAX_CONFIG_DEPTH} levels deep") from None
     except ValueError as error:
         raise InputError(f"{what} is not valid YAML: {error}") from None
     _check_size(tree, what)
@@ -162,14 +162,14 @@ def _invisible(data: bytes) -> str:
 
 def _check_size(tree: Any, what: str) -> None:
     level, count = [tree], 0
-    for _ in range(MAX_DEPTH):
+    for _ in range(MAX_CONFIG_DEPTH):
         nested = [node.values() if isinstance(node, dict) else node for node in level if isinstance(node, dict | list)]
         count += sum(map(len, nested))
-        if count > MAX_VALUES:
-            raise InputError(f"{what} holds more than the limit of {MAX_VALUES:,} values")
+        if count > MAX_CONFIG_VALUES:
+            raise InputError(f"{what} holds more than the limit of {MAX_CONFIG_VALUES:,} values")
         level = [child for children in nested for child in children]
     if level:
-        raise InputError(f"{what} is nested more than {MAX_DEPTH} levels deep")
+        raise InputError(f"{what} is nested more than {MAX_CONFIG_DEPTH} levels deep")
 
 
 def _override(raw: dict[str, Any], setting: str) -> None:

@@ -12,7 +12,7 @@ from monitor.config.source import SourceConfig
 from monitor.config.targets import TargetConfig
 from monitor.config.values import Location, Section
 
-Version = Annotated[str, msgspec.Meta(pattern=r"^v[1-9]\d*$", description="a version such as v3")]
+VersionName = Annotated[str, msgspec.Meta(pattern=r"^v[1-9]\d*$", description="a version such as v3")]
 
 
 class HttpConfig(Section, frozen=True):
@@ -37,7 +37,7 @@ class Config(Section, frozen=True):
     refit: RefitConfig = RefitConfig()
     reproject: tuple[TargetConfig, ...] = ()
     http: HttpConfig = HttpConfig()
-    hold_version: Version | None = None
+    hold_version: VersionName | None = None
 
     def __post_init__(self) -> None:
         names = [target.name for target in self.reproject]

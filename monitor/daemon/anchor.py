@@ -2,18 +2,19 @@
 
 from monitor.config.detect import DetectConfig, WindowConfig
 from monitor.config.values import Duration
-from monitor.drift.verdict import Reading
-from monitor.model.features import Rows
+from monitor.detection.verdict import Reading
+from monitor.model.detector import WindowedDetector
 from monitor.model.model import Model
-from monitor.model.watch import Watch
+from monitor.schema.batch import Batch
+from monitor.schema.rows import Rows
 
 ROWS_PER_SECOND = 500
 
 
-class AnchorWatch:
+class AnchorDetector:
     def __init__(self, model: Model, window: WindowConfig, detect: DetectConfig, now: float) -> None:
         self.reading: Reading | None = None
-        self._watch = Watch(model, WindowConfig(window.rows, Duration(0)), detect)
+        self._watch = WindowedDetector(model, WindowConfig(window.rows, Duration(0)), detect)
         self._most = max(window.rows, ROWS_PER_SECOND)
         self._allowance = float(self._most)
         self._fed_at = now
@@ -26,5 +27,5 @@ class AnchorWatch:
             return
         sample = rows[: int(self._allowance)]
         self._allowance -= len(sample)
-        for verdict in self._watch.feed(sample, None).verdicts:
+        for verdict in self._watch.feed(Batch.of(sample)).verdicts:
             self.reading = verdict.readings.get("error", self.reading)

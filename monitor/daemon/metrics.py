@@ -9,10 +9,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from monitor.daemon.counters import ERROR_BOUNDS
 from monitor.daemon.status import WatcherStatus
-from monitor.daemon.tally import ERROR_BOUNDS
-from monitor.drift.verdict import State
-from monitor.store.status import Status
+from monitor.detection.verdict import State
+from monitor.store.status import StoreStatus
 
 
 class Declared(NamedTuple):
@@ -134,7 +134,7 @@ def _window_samples(status: WatcherStatus) -> Iterator[Sample]:
     yield from (("feature_fault", fault.value, fault.feature or "", fault.kind) for fault in window.faults[:20])
 
 
-def _store_samples(store: Status | None) -> Iterator[Sample]:
+def _store_samples(store: StoreStatus | None) -> Iterator[Sample]:
     if not store:
         return
     yield "paused", bool(store.paused)

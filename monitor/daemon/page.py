@@ -4,9 +4,9 @@ from itertools import pairwise
 
 from monitor.config.values import ago
 from monitor.daemon.status import WatcherStatus
-from monitor.pages.chart import Axis
-from monitor.pages.html import Html, answer, card, join, moment, page, row, table, tag
-from monitor.pages.windows import Plotted, blame_table, signal_cards
+from monitor.reports.charts import Axis
+from monitor.reports.html import Html, answer, card, join, page, row, table, tag, time_tag
+from monitor.reports.windows import Plotted, blame_table, signal_cards
 
 _MEANING = {
     "warming": "No window has been judged yet.",
@@ -22,7 +22,7 @@ def status_page(status: WatcherStatus, now: float) -> str:
     model = f"Model {status.version}, k = {status.k}" if status.version else "No model yet: run driftmon fit"
     answers = (
         answer("Is it drifting?", status.state, _MEANING[status.state], tone=status.state),
-        answer("Since when?", ago(status.since, now), moment(status.since)),
+        answer("Since when?", ago(status.since, now), time_tag(status.since)),
         _features(status),
         _action(status, now),
     )
@@ -30,7 +30,7 @@ def status_page(status: WatcherStatus, now: float) -> str:
     blame = card("Features in the last window", blame_table(status.window)) if status.window else None
     return page(
         "driftmon",
-        f"{model}. This replica's partitions only, at {moment(now)}.",
+        f"{model}. This replica's partitions only, at {time_tag(now)}.",
         _troubles(status),
         row(*answers, least=220),
         row(*charts[:1], blame, *charts[1:]),
@@ -72,7 +72,7 @@ def _action(status: WatcherStatus, now: float) -> Html:
             question, f"{store.candidate} awaits approval", tag("code", f"driftmon promote {store.candidate}")
         )
     if pause := store.pause:
-        return answer(question, "refits paused", f"{pause.actor}: {pause.reason}", f"Until {moment(pause.until)}")
+        return answer(question, "refits paused", f"{pause.actor}: {pause.reason}", f"Until {time_tag(pause.until)}")
     last = store.last_job
     ended = last and f"Last job, {ago(last.time, now)}: {last.kind} {last.outcome}. {last.detail}"
     force = join("To force one: ", tag("code", "driftmon refit --reason TEXT --wait")) if status.refit else None
@@ -84,7 +84,7 @@ def _charts(status: WatcherStatus) -> list[Html]:
     points = status.recent
     windows = [Plotted(i - 0.5, i + 0.5, point.state, point.readings) for i, point in enumerate(points)]
     label = f"the last {len(points)} windows, by the time they were judged (UTC)"
-    x = Axis(-0.5, len(points) - 0.5, label, text=lambda i: moment(points[int(i)].time, "%H:%M:%S"), whole=True)
+    x = Axis(-0.5, len(points) - 0.5, label, text=lambda i: time_tag(points[int(i)].time, "%H:%M:%S"), whole=True)
     changes = [(i + 0.5, new.version) for i, (old, new) in enumerate(pairwise(points)) if new.version != old.version]
     return signal_cards(windows, x, changes)
 

@@ -2,9 +2,9 @@
 
 import msgspec
 
-from monitor.daemon.tally import Counts
-from monitor.drift.verdict import Reading, State, Verdict
-from monitor.store.status import Status
+from monitor.daemon.counters import CounterValues
+from monitor.detection.verdict import Reading, State, Verdict
+from monitor.store.status import StoreStatus
 
 
 class SourceStatus(msgspec.Struct, frozen=True):
@@ -36,11 +36,11 @@ class WatcherStatus(msgspec.Struct, frozen=True, kw_only=True):
     pending_rows: int
     last_row_at: float | None
     anchor_reading: Reading | None
-    counts: Counts
+    counts: CounterValues
     source: SourceStatus
     recent: tuple[Point, ...]
 
-    store: Status | None = None
+    store: StoreStatus | None = None
     refit: str | None = None  # what came of the last request for a refit
     store_error: str | None = None
     model_error: str | None = None

@@ -1,1 +1,1 @@
-"""Refits, gates, re-projection, and the runner that carries them out under a lease."""
+"""The job state machine, and the runner that carries jobs out under a lease."""

@@ -8,34 +8,34 @@ from functools import partial
 
 from monitor.config.root import Config
 from monitor.errors import DriftmonError, Refused, Unavailable
-from monitor.jobs import grace, transitions
-from monitor.jobs.extent import TooFewRows
-from monitor.jobs.lease import Stopped, Tenure
+from monitor.jobs import retention, state_machine
+from monitor.jobs.lease import Lease, Stopped
 from monitor.jobs.reproject import Reprojector
-from monitor.jobs.targets.base import Target
-from monitor.jobs.targets.open import open_targets
+from monitor.refit.offsets import TooFewRows
 from monitor.store.records import Claim, Job
 from monitor.store.store import Store
+from monitor.targets.base import Target
+from monitor.targets.registry import open_targets
 
 log = logging.getLogger(__name__)
 
 
 def execute(store: Store, config: Config, job: Job, claim: Claim, stop: threading.Event) -> None:
-    with Tenure(store, claim, stop, config.refit.retry_for) as tenure:
+    with Lease(store, claim, stop, config.refit.retry_for) as tenure:
         try:
             _conclude(tenure, config, job)
-        except transitions.Lost as error:
+        except state_machine.Lost as error:
             log.warning("leaving job %d: %s", job.id, error)
         except Stopped:
-            with contextlib.suppress(transitions.Lost, Unavailable):  # then the lease simply lapses
-                store.ledger.append(partial(transitions.release, epoch=claim.epoch))
+            with contextlib.suppress(state_machine.Lost, Unavailable):  # then the lease simply lapses
+                store.ledger.append(partial(state_machine.release, epoch=claim.epoch))
 
 
-def _conclude(tenure: Tenure, config: Config, job: Job) -> None:
-    give_up = partial(transitions.give_up, epoch=tenure.epoch)
+def _conclude(tenure: Lease, config: Config, job: Job) -> None:
+    give_up = partial(state_machine.give_up, epoch=tenure.epoch)
     try:
         _carry_out(tenure, config, job)
-    except (transitions.Lost, Stopped):
+    except (state_machine.Lost, Stopped):
         raise
     except DriftmonError as error:
         tenure.commit(
@@ -48,7 +48,7 @@ def _conclude(tenure: Tenure, config: Config, job: Job) -> None:
         raise
 
 
-def _carry_out(tenure: Tenure, config: Config, job: Job) -> None:
+def _carry_out(tenure: Lease, config: Config, job: Job) -> None:
     targets = open_targets(config)
     names = tuple(target.name for target in targets)
     if unknown := [name for name in job.order.needs if name not in names]:
@@ -57,36 +57,36 @@ def _carry_out(tenure: Tenure, config: Config, job: Job) -> None:
     if job.order.kind == "sync" and job.parent:
         horizon = tenure.patiently(partial(_horizon, tenure.store, config, job))
         reprojector.upkeep(job.parent, job.order.targets, horizon)
-        tenure.commit(partial(transitions.synced, epoch=tenure.epoch, horizon=horizon))
+        tenure.commit(partial(state_machine.synced, epoch=tenure.epoch, horizon=horizon))
     elif version := job.candidate or _refit(tenure, config, job, targets):
         reprojector.build(version)
         imported = tenure.patiently(tenure.state).versions[version].imported
         approved = not job.automatic or config.refit.mode_for(imported) == "auto"
-        tenure.commit(partial(transitions.finish, epoch=tenure.epoch, targets=names, approved=approved))
+        tenure.commit(partial(state_machine.finish, epoch=tenure.epoch, targets=names, approved=approved))
 
 
 def _horizon(store: Store, config: Config, job: Job) -> float:
     """A person's sync trusts the clock, since it may be all that ever runs on this store."""
     now = store.clock()
-    return grace.horizon(store.notes.survey(), now, config.refit) if job.automatic else now - config.refit.grace
+    return retention.horizon(store.notes.survey(), now, config.refit) if job.automatic else now - config.refit.grace
 
 
-def _refit(tenure: Tenure, config: Config, job: Job, targets: Sequence[Target]) -> str | None:
+def _refit(tenure: Lease, config: Config, job: Job, targets: Sequence[Target]) -> str | None:
     """Returns the stored candidate, or ends the job."""
-    from monitor.jobs.trial import Declined, Deferred, try_refit  # the solvers are slow, and a sync needs none
+    from monitor.refit.pipeline import Declined, Deferred, try_refit  # the solvers are slow, and a sync needs none
 
     store, state = tenure.store, tenure.patiently(tenure.state)
     parent = tenure.patiently(partial(store.model, store.pin(state), state))
     trial = tenure.patiently(partial(try_refit, config, parent, job.order, state.setback, targets, tenure))
     if isinstance(trial, Deferred):
-        tenure.commit(partial(transitions.defer, epoch=tenure.epoch, offsets=trial.offsets))
+        tenure.commit(partial(state_machine.defer, epoch=tenure.epoch, offsets=trial.offsets))
         return None
     if isinstance(trial, Declined):
-        give_up = partial(transitions.give_up, epoch=tenure.epoch, outcome=trial.outcome, detail=trial.detail)
+        give_up = partial(state_machine.give_up, epoch=tenure.epoch, outcome=trial.outcome, detail=trial.detail)
         tenure.commit(partial(give_up, gates=trial.gates, setback=trial.setback(store.clock())))
         return None
     tenure.step("storing the candidate")
     version = tenure.patiently(partial(store.add_version, trial.candidate))
     record = tenure.patiently(partial(store.describe, version, state))
-    tenure.commit(partial(transitions.stage, epoch=tenure.epoch, version=version, record=record, gates=trial.gates))
+    tenure.commit(partial(state_machine.stage, epoch=tenure.epoch, version=version, record=record, gates=trial.gates))
     return version

@@ -11,16 +11,16 @@ from collections.abc import Callable
 from typing import Self, TypeVar
 
 from monitor.errors import DriftmonError, Refused, Unavailable
-from monitor.jobs.transitions import Lost, held
+from monitor.jobs.state_machine import Lost, held
+from monitor.store.heartbeats import Heartbeat
 from monitor.store.ledger import Transition
-from monitor.store.notes import Heartbeat
-from monitor.store.records import Claim, Job, State
+from monitor.store.records import Claim, Job, LedgerState
 from monitor.store.status import overdue
 from monitor.store.store import Store
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
+_T = TypeVar("_T")
 
 _LONGEST_RETRY_WAIT = 5.0
 _LONGEST_TIMEOUT = 30.0
@@ -50,7 +50,7 @@ def silent(store: Store, claim: Claim, stop: threading.Event) -> bool:
     return not stop.wait(claim.lease / 3) and store.notes.heartbeat(claim.epoch) == before
 
 
-class Tenure:
+class Lease:
     """A claim while it is held. A thread beats, and watches the ledger for a cancellation or a takeover."""
 
     def __init__(self, store: Store, claim: Claim, stop: threading.Event, retry_for: float) -> None:
@@ -90,7 +90,7 @@ class Tenure:
         if self._lost or time.monotonic() - self._confirmed > self._lease / 2:
             self.state()
 
-    def state(self) -> State:
+    def state(self) -> LedgerState:
         """The present state. Raises Lost if this claim no longer holds its job."""
         asked, state = time.monotonic(), self.store.state()
         held(state, self.epoch)
@@ -100,7 +100,7 @@ class Tenure:
     def commit(self, transition: Transition) -> None:
         self.patiently(lambda: self.store.ledger.append(transition))
 
-    def patiently(self, action: Callable[[], T]) -> T:
+    def patiently(self, action: Callable[[], _T]) -> _T:
         """Wait out an outage, within a bound. The action must be safe to repeat."""
         waited, wait, step = 0.0, 0.25, self._step
         while True:

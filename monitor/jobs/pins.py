@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from monitor.store.records import Earlier, Job, State
+from monitor.store.records import Earlier, Job, LedgerState
 
 MAX_LINEAGE = 20
 
 
-def move(state: State, job: Job, version: str, now: float) -> State:
+def move(state: LedgerState, job: Job, version: str, now: float) -> LedgerState:
     """Pin the version that a job made ready. Only a person's choice becomes the anchor."""
     anchor, lineage = state.anchor if job.automatic else version, state.lineage
     earlier = [step.pin for step in lineage]
@@ -32,7 +32,7 @@ def move(state: State, job: Job, version: str, now: float) -> State:
     )
 
 
-def release_unneeded(state: State, now: float) -> State:
+def release_unneeded(state: LedgerState, now: float) -> LedgerState:
     """Start the grace period of each version that nothing needs any more, and end that of any needed again."""
     needed = {state.pin, state.previous, state.candidate, *(step.pin for step in state.lineage[-1:])}
     needed.add(state.job.candidate if state.job else None)
@@ -43,6 +43,6 @@ def release_unneeded(state: State, now: float) -> State:
     return replace(state, versions=versions)
 
 
-def expired(state: State, horizon: float) -> list[str]:
+def expired(state: LedgerState, horizon: float) -> list[str]:
     """The versions whose grace period began before `horizon`."""
     return [name for name, kept in state.versions.items() if kept.released_at and kept.released_at <= horizon]

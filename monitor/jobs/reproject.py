@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from functools import partial
 
 from monitor.errors import DriftmonError, Refused
-from monitor.jobs import transitions
-from monitor.jobs.lease import Stopped, Tenure
-from monitor.jobs.targets.base import Lease, Target
+from monitor.jobs import state_machine
+from monitor.jobs.lease import Lease, Stopped
 from monitor.store.generation import Generation
+from monitor.targets.base import Fence, Target
 
 
 class Reprojector:
-    def __init__(self, tenure: Tenure, job: int, targets: Sequence[Target]) -> None:
+    def __init__(self, tenure: Lease, job: int, targets: Sequence[Target]) -> None:
         self._tenure = tenure
         self._store = tenure.store
         self._targets = targets
         store_id = tenure.patiently(tenure.state).store_id
-        self._lease = Lease(store_id, job, tenure.epoch, tenure.check, tenure.progress)
+        self._lease = Fence(store_id, job, tenure.epoch, tenure.check, tenure.progress)
 
     def build(self, version: str) -> None:
         """Make a version ready in all the targets."""
@@ -34,14 +34,14 @@ class Reprojector:
                 if names is None or target.name in names:
                     self._sync(target, pin)
                 self._tenure.patiently(partial(self._publish, target, pin))
-            except (transitions.Lost, Stopped):
+            except (state_machine.Lost, Stopped):
                 raise
             except DriftmonError as error:
                 failures.append(str(error) if repr(target.name) in str(error) else f"target {target.name!r}: {error}")
         if failures:
             raise Refused("; ".join(failures))
         self._tenure.step("removing old generations")
-        self._tenure.commit(partial(transitions.retire, epoch=self._tenure.epoch, horizon=horizon))
+        self._tenure.commit(partial(state_machine.retire, epoch=self._tenure.epoch, horizon=horizon))
         self._tenure.patiently(partial(self._sweep, horizon))
 
     def _sync(self, target: Target, version: str) -> None:
@@ -54,7 +54,9 @@ class Reprojector:
         generation = tenure.patiently(partial(target.sync, model, previous, self._lease))
         if generation != previous:
             ref = tenure.patiently(lambda: store.generations.add(generation, before, tenure.epoch, store.clock()))
-            tenure.commit(partial(transitions.built, epoch=tenure.epoch, version=version, target=target.name, ref=ref))
+            tenure.commit(
+                partial(state_machine.built, epoch=tenure.epoch, version=version, target=target.name, ref=ref)
+            )
 
     def _publish(self, target: Target, pin: str) -> None:
         if ref := self._tenure.state().generations(pin).get(target.name):

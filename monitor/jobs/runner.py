@@ -8,12 +8,12 @@ from functools import partial
 
 from monitor.config.root import Config
 from monitor.errors import DriftmonError, Unavailable
-from monitor.jobs import transitions
-from monitor.jobs.extent import TooFewRows, eligible, replay_of
+from monitor.jobs import state_machine
 from monitor.jobs.lease import identity, silent, vacant
-from monitor.jobs.survey import survey, survey_due
-from monitor.rows.source import Replay
-from monitor.store.records import Job, Outcome, State
+from monitor.jobs.maintenance import maintenance_due, run_maintenance
+from monitor.refit.offsets import TooFewRows, eligible, replay_of
+from monitor.sources.base import Replay
+from monitor.store.records import Job, LedgerState, Outcome
 from monitor.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -42,8 +42,8 @@ class Runner:
             return self.take(state.job)
         if state.waiting and self._has_rows(state.waiting, state):
             return self.take(state.waiting)
-        if survey_due(self._store, self.config, state):
-            survey(self._store, self.config, state)
+        if maintenance_due(self._store, self.config, state):
+            run_maintenance(self._store, self.config, state)
             return "surveyed"
         if state.waiting:
             self._stop.wait(POLL_SECONDS)
@@ -59,7 +59,7 @@ class Runner:
         from monitor.jobs.execute import execute
 
         name, lease = f"{identity()}:{os.getpid()}", float(self.config.refit.lease)
-        entry = self._store.ledger.append(partial(transitions.claim, seen=job, runner=name, lease=lease))
+        entry = self._store.ledger.append(partial(state_machine.claim, seen=job, runner=name, lease=lease))
         if entry is None:
             return "lost the race"
         if (claimed := entry.state.job) and claimed.claim:
@@ -74,7 +74,7 @@ class Runner:
         if self._replay:
             self._replay.close()
 
-    def _has_rows(self, job: Job, state: State) -> bool:
+    def _has_rows(self, job: Job, state: LedgerState) -> bool:
         """Ends a request whose rows will not come."""
         outcome: Outcome
         if self.config.refit.mode == "manual":
@@ -95,4 +95,4 @@ class Runner:
 
     def _end_waiting(self, job: Job, outcome: Outcome, detail: str) -> None:
         log.warning("job %d %s: %s", job.id, outcome, detail)
-        self._store.ledger.append(partial(transitions.stop_waiting, seen=job, outcome=outcome, detail=detail))
+        self._store.ledger.append(partial(state_machine.stop_waiting, seen=job, outcome=outcome, detail=detail))

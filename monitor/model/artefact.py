@@ -14,7 +14,7 @@ from monitor.errors import Corrupt
 from monitor.model.model import Model
 
 SIGNATURE = b"DRIFTMON"
-FORMAT = 1
+ARTEFACT_FORMAT = 1
 
 _HEAD = len(SIGNATURE) + 4
 _DIGEST = hashlib.sha256().digest_size
@@ -32,7 +32,7 @@ class _Array(msgspec.Struct):
 
 def dumps(model: Model) -> bytes:
     body = {field.name: getattr(model, field.name) for field in fields(model) if field.name not in _SET_BY_STORE}
-    content = SIGNATURE + FORMAT.to_bytes(4, "little") + msgspec.msgpack.encode(body, enc_hook=_encode)
+    content = SIGNATURE + ARTEFACT_FORMAT.to_bytes(4, "little") + msgspec.msgpack.encode(body, enc_hook=_encode)
     return content + hashlib.sha256(content).digest()
 
 
@@ -45,12 +45,14 @@ def loads(data: bytes) -> Model:
         raise Corrupt(_foreign(data))
     if not signed or not intact:
         raise Corrupt("the model is damaged or cut short: its checksum does not match")
-    if (number := int.from_bytes(view[len(SIGNATURE) : _HEAD], "little")) > FORMAT:
-        raise Corrupt(f"the model is in the newer format {number}, and this release reads {FORMAT}; upgrade driftmon")
+    if (number := int.from_bytes(view[len(SIGNATURE) : _HEAD], "little")) > ARTEFACT_FORMAT:
+        raise Corrupt(
+            f"the model is in the newer format {number}, and this release reads {ARTEFACT_FORMAT}; upgrade driftmon"
+        )
     try:
         return msgspec.msgpack.decode(view[_HEAD:-_DIGEST], type=Model, dec_hook=_decode)
     except msgspec.DecodeError as error:
-        raise Corrupt(f"the model's contents do not follow format {FORMAT}: {error}") from error
+        raise Corrupt(f"the model's contents do not follow format {ARTEFACT_FORMAT}: {error}") from error
 
 
 def _foreign(data: bytes) -> str:

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from monitor.config.model import ModelConfig
-from monitor.drift.baseline import folds
+from monitor.detection.baseline import folds
 from monitor.errors import InputError
-from monitor.model.features import Features, Matrix, Problem, Rows
+from monitor.pca.fit import Training
 from monitor.pca.pca import Pca
 from monitor.pca.projection import whitening
-from monitor.pca.training import Training
+from monitor.schema.features import Features, Matrix
+from monitor.schema.rows import Problem, Rows
 from monitor.wording import listed
 
 Ranges = Mapping[int, range]

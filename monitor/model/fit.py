@@ -8,16 +8,16 @@ import msgspec
 import numpy as np
 
 from monitor.config.model import Kernel, ModelConfig, Scale, Solver
+from monitor.detection.calibration import calibrate
 from monitor.errors import InputError
 from monitor.model import assemble
-from monitor.model.calibrate import calibrate
-from monitor.model.features import Features
-from monitor.model.inputs import Data, as_table
 from monitor.model.model import Model, Provenance
-from monitor.model.survey import MEMORY_CELLS, Survey, Tables
-from monitor.pca.choice import ScoreTarget, choose, for_score
+from monitor.model.training_set import MEMORY_CELLS, Tables, TrainingSet
 from monitor.pca.diagnostics import diagnose
+from monitor.pca.n_components import ScoreTarget, choose, for_score
 from monitor.pca.solvers import rank
+from monitor.schema.features import Features
+from monitor.schema.python_data import Data, as_table
 
 
 def fit(
@@ -81,7 +81,7 @@ def fit_tables(
 ) -> Model:
     """`tables` yields the rows in time order. It is called a second time if they hold more than `memory_cells`."""
     streams = recipe.solver in ("auto", "covariance") and target is None
-    survey = Survey(tables, recipe, memory_cells if streams else None)
+    survey = TrainingSet(tables, recipe, memory_cells if streams else None)
     features, rows = survey.roles.features, survey.rows
     training = assemble.train(features, rows, recipe, stream=survey.stream())
     if target:

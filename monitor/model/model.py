@@ -8,16 +8,16 @@ from typing import Literal
 import msgspec
 import numpy as np
 
+from monitor.arrays import blocks
 from monitor.config.model import ModelConfig
-from monitor.drift.baseline import Baseline
-from monitor.drift.forms import NO_BAND
-from monitor.drift.lens import Lens
+from monitor.detection.baseline import Baseline
+from monitor.detection.quadratic_forms import NO_BAND
+from monitor.detection.statistics import RowStatistics
 from monitor.errors import InputError
-from monitor.model.features import Features, Matrix
-from monitor.model.inputs import Data, as_array, as_matrix
-from monitor.pca.arrays import blocks
 from monitor.pca.pca import Pca
 from monitor.pca.projection import Projection
+from monitor.schema.features import Features, Matrix
+from monitor.schema.python_data import Data, as_array, as_matrix
 
 Origin = Literal["fit", "refit", "import"]
 
@@ -82,9 +82,9 @@ class Model:
         return Projection(self.pca, self.gain)
 
     @cached_property
-    def lens(self) -> Lens:
+    def lens(self) -> RowStatistics:
         """Measures rows, and fills their gaps, as a watch does."""
-        return Lens(self.pca, not self.features.numbers, NO_BAND)
+        return RowStatistics(self.pca, not self.features.numbers, NO_BAND)
 
     def transform(self, rows: Data) -> Matrix:
         """(n, k) projections: float32 for float32 rows, and otherwise float64."""

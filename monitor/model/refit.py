@@ -5,14 +5,15 @@ from collections import Counter
 
 from msgspec.structs import replace
 
+from monitor.arrays import sample
+from monitor.detection.calibration import calibrate
 from monitor.errors import InputError
 from monitor.model import assemble
-from monitor.model.calibrate import calibrate
-from monitor.model.features import Matrix, Rows
 from monitor.model.model import Model
 from monitor.pca import compare
-from monitor.pca.arrays import sample
 from monitor.pca.diagnostics import diagnose
+from monitor.schema.features import Matrix
+from monitor.schema.rows import Rows
 
 
 def refit(parent: Model, live: Rows, stored: Matrix | None, *, ranges: assemble.Ranges | None) -> Model:
@@ -43,7 +44,7 @@ def refit(parent: Model, live: Rows, stored: Matrix | None, *, ranges: assemble.
     return Model(features, pca, gain, baseline, parent.recipe, provenance, warnings, scores)
 
 
-def error_ratio(candidate: Model, parent: Model, rows: Rows) -> float:
+def relative_error(candidate: Model, parent: Model, rows: Rows) -> float:
     """The candidate's error on the valid rows over the parent's, on the parent's scale."""
     values = sample(rows.valid().values, 50_000)
     if not len(values):

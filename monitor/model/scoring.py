@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.model.features import Features, Matrix, Rows
+from monitor.arrays import blocks
 from monitor.model.model import Model
-from monitor.pca.arrays import blocks
+from monitor.schema.features import Features, Matrix
+from monitor.schema.rows import Rows
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.config.detect import DetectConfig, WindowConfig
-from monitor.drift.ladder import at_size
-from monitor.drift.referee import signal_rate
+from monitor.detection.detector import signal_rate
+from monitor.detection.limits import at_size
 from monitor.model.model import Model
 
 _SHIFT = 3

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.pca.arrays import Array, sample, squared_lengths
+from monitor.arrays import Array, sample, squared_lengths
 
 _FEWEST_ROWS, _MOST_ROWS = 50, 4000
 _LEAST_STRUCTURE = 0.1

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from monitor.pca.arrays import Array, blocks, squared_lengths
+from monitor.arrays import Array, blocks, squared_lengths
 from monitor.pca.pca import Pca
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from monitor.pca.fit import Training
 from monitor.pca.pca import Pca
 from monitor.pca.solvers import rank
-from monitor.pca.training import Training
 from monitor.wording import listed
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.pca.arrays import Array, sample, squared_distances, squared_lengths
+from monitor.arrays import Array, sample, squared_distances, squared_lengths
 
 _RIDGE = 1e-6
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.pca.arrays import Array, blocks
+from monitor.arrays import Array, blocks
 
 
 @dataclass(eq=False)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.pca.arrays import Array, Mask, squared_lengths
+from monitor.arrays import Array, Mask, squared_lengths
 from monitor.pca.kernel import KernelMap, PreImage
 
 # A constant that was stored in single precision and arrives in double has not changed, and nor has a rounded zero.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from monitor.pca.arrays import Array, blocks
+from monitor.arrays import Array, blocks
 from monitor.pca.pca import Pca
 
 # Folding the mean into a bias costs digits in proportion to its length. Up to this many times a typical row's, that is

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.pca.arrays import Array, blocks, squared_distances
+from monitor.arrays import Array, blocks, squared_distances
 
 NEIGHBOURS = 10
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.arrays import Array, Mask
 from monitor.config.model import Solver
-from monitor.pca.arrays import Array, Mask
 
 TRUNCATED = ("randomized", "arpack")
 _OVERSAMPLING = 20

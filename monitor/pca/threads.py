@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_info, threadpool_limits
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 _NARROWEST = 256
 _MOST_CELLS = 5 << 20  # in the square matrices of all the jobs at once; a job takes several times its own
@@ -32,7 +32,7 @@ def at_once(width: int) -> int:
     return max(min(allowed, _MOST_CELLS // width**2), 1)
 
 
-def side_by_side(work: Callable[[Item], Result], items: Iterable[Item], width: int) -> list[Result]:
+def side_by_side(work: Callable[[_Item], _Result], items: Iterable[_Item], width: int) -> list[_Result]:
     if (count := at_once(width)) == 1:
         return list(map(work, items))
     ready = list(items)  # while BLAS still has its threads

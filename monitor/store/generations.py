@@ -3,15 +3,15 @@
 from collections.abc import Collection
 
 from monitor.errors import Corrupt
-from monitor.rows.objects import Objects
+from monitor.storage.base import Objects
+from monitor.store.envelope import digest, seal, unseal
 from monitor.store.generation import Generation
-from monitor.store.records import GenerationRef, Record
-from monitor.store.sealed import digest, seal, unseal
+from monitor.store.records import GenerationRef, LedgerRecord
 
 _PREFIX = "generations/"
 
 
-class _Stored(Record, frozen=True):
+class _Stored(LedgerRecord, frozen=True):
     generation: Generation
     time: float
     replaces: str | None  # the earlier snapshot of the same version and target

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from monitor.errors import Corrupt, Unavailable
-from monitor.rows.objects import Objects
-from monitor.store.records import Entry, Event, State
-from monitor.store.sealed import seal, unseal
+from monitor.storage.base import Objects
+from monitor.store.envelope import seal, unseal
+from monitor.store.records import Entry, Event, LedgerState
 
 MAX_RACES = 200
 _RECHECK_SECONDS = 5
@@ -27,9 +27,9 @@ class Slot(NamedTuple):
     now: float
 
 
-Change = tuple[Event, State]
+Change = tuple[Event, LedgerState]
 # Pure, since it runs again after a lost race. None means that there is nothing to write.
-Transition = Callable[[State, Slot], Change | None]
+Transition = Callable[[LedgerState, Slot], Change | None]
 
 
 def _key(number: int) -> str:
@@ -65,7 +65,7 @@ class Ledger:
             for _ in range(MAX_RACES):
                 head = self.head(thorough=True)
                 slot = Slot(head.number + 1 if head else 1, self._clock())
-                change = transition(head.state if head else State(), slot)
+                change = transition(head.state if head else LedgerState(), slot)
                 if change is None:
                     return None
                 event, state = change

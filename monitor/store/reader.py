@@ -9,7 +9,7 @@ from typing import Self
 from monitor.errors import Corrupt, DriftmonError
 from monitor.model.artefact import loads
 from monitor.model.model import Model
-from monitor.store.records import State
+from monitor.store.records import LedgerState
 from monitor.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -25,12 +25,12 @@ def read_model(path: str | os.PathLike[str]) -> Model:
     return loads(Path(path).read_bytes())
 
 
-def follow(store: str | os.PathLike[str], every: float = 1.0) -> "Follower":
+def follow(store: str | os.PathLike[str], every: float = 1.0) -> "PinReader":
     """Load the pinned model, and look for a new pin or newer projections every so many seconds."""
-    return Follower(Store(os.fspath(store)), every)
+    return PinReader(Store(os.fspath(store)), every)
 
 
-def _pinned(store: Store) -> tuple[State, Model]:
+def _pinned(store: Store) -> tuple[LedgerState, Model]:
     state = store.state()
     try:
         return state, store.model(store.pin(state), state)
@@ -40,7 +40,7 @@ def _pinned(store: Store) -> tuple[State, Model]:
         return state, store.model(store.pin(state), state)
 
 
-class Follower:
+class PinReader:
     """Read `model` once for each request, and take the projections from that same object.
 
     While the store cannot be read, `model` stays as it was and `error` says why.
@@ -83,5 +83,5 @@ class Follower:
                 self.error = str(error)
 
 
-def _identity(state: State) -> object:
+def _identity(state: LedgerState) -> object:
     return state.store_id, state.pin, state.generations(state.pin)

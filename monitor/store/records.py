@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-Kind = Literal["refit", "fit", "promote", "rollback", "sync"]
+JobKind = Literal["refit", "fit", "promote", "rollback", "sync"]
 Trigger = Literal["person", "drifted", "shifted", "schedule", "routine"]
 Outcome = Literal[
     "promoted",
@@ -20,21 +20,21 @@ Outcome = Literal[
 ]
 
 
-class Record(msgspec.Struct, frozen=True):
+class LedgerRecord(msgspec.Struct, frozen=True):
     """Times are in epoch seconds."""
 
 
-class Gate(Record, frozen=True):
+class Gate(LedgerRecord, frozen=True):
     name: Literal["quality", "persistent", "better", "recall"]
     result: Literal["passed", "failed", "skipped", "overridden"]
     detail: str
     figures: dict[str, float] = {}
 
 
-class Order(Record, frozen=True):
+class JobSpec(LedgerRecord, frozen=True):
     """What was asked for. Equal orders share one job."""
 
-    kind: Kind
+    kind: JobKind
     trigger: Trigger = "person"
     version: str | None = None  # to pin, where the job fits none itself
     promote: bool = True  # false for a fit that is only to be made ready
@@ -48,16 +48,16 @@ class Order(Record, frozen=True):
     targets: tuple[str, ...] | None = None  # to sync; None is all of them
 
 
-class Claim(Record, frozen=True):
+class Claim(LedgerRecord, frozen=True):
     epoch: int  # the number of the entry that made the claim
     runner: str
     time: float
     lease: float  # seconds
 
 
-class Job(Record, frozen=True):
+class Job(LedgerRecord, frozen=True):
     id: int  # the number of the entry that requested it
-    order: Order
+    order: JobSpec
     actor: str
     reason: str
     requested_at: float
@@ -73,9 +73,9 @@ class Job(Record, frozen=True):
         return self.order.trigger != "person"
 
 
-class Result(Record, frozen=True):
+class JobResult(LedgerRecord, frozen=True):
     job: int
-    kind: Kind
+    kind: JobKind
     outcome: Outcome
     detail: str
     time: float
@@ -83,13 +83,13 @@ class Result(Record, frozen=True):
     gates: tuple[Gate, ...] = ()
 
 
-class Pause(Record, frozen=True):
+class Pause(LedgerRecord, frozen=True):
     until: float
     actor: str
     reason: str
 
 
-class Setback(Record, frozen=True):
+class Setback(LedgerRecord, frozen=True):
     """What is remembered of automatic refits that came to nothing under the present pin."""
 
     time: float
@@ -99,7 +99,7 @@ class Setback(Record, frozen=True):
     offsets: dict[int, int] = {}  # rows before these have been tried
 
 
-class GenerationRef(Record, frozen=True):
+class GenerationRef(LedgerRecord, frozen=True):
     key: str
     time: float
     rows: int
@@ -107,7 +107,7 @@ class GenerationRef(Record, frozen=True):
     supersedes: bool  # an earlier snapshot, whose grace period began at `time`
 
 
-class Version(Record, frozen=True):
+class RetainedVersion(LedgerRecord, frozen=True):
     """A version whose projections are retained."""
 
     sha256: str  # of its artefact
@@ -116,12 +116,12 @@ class Version(Record, frozen=True):
     released_at: float | None = None  # when nothing needed it any more, and its grace period began
 
 
-class Earlier(Record, frozen=True):
+class Earlier(LedgerRecord, frozen=True):
     pin: str
     anchor: str | None
 
 
-class State(Record, frozen=True):
+class LedgerState(LedgerRecord, frozen=True):
     store_id: str = ""
     pin: str | None = None
     pinned_at: float | None = None
@@ -130,7 +130,7 @@ class State(Record, frozen=True):
     lineage: tuple[Earlier, ...] = ()  # where rollbacks lead, the nearest last
     candidate: str | None = None  # ready, and waiting for `promote`
     needs_approval: bool = False  # the candidate is an automatic refit's, and holds back the next one
-    versions: dict[str, Version] = {}
+    versions: dict[str, RetainedVersion] = {}
     job: Job | None = None
     waiting: Job | None = None  # an automatic refit that has not begun; routine syncs go on meanwhile
     pause: Pause | None = None
@@ -139,8 +139,8 @@ class State(Record, frozen=True):
     scheduled: float = 0  # the last cron time that was answered
     published: bool = True  # the targets' convenience names follow the pin
     swept: float = 0  # what was superseded before this time has been deleted
-    last: Result | None = None  # routine syncs aside
-    sync_failure: Result | None = None  # until a sync succeeds
+    last: JobResult | None = None  # routine syncs aside
+    sync_failure: JobResult | None = None  # until a sync succeeds
 
     def generations(self, version: str | None) -> dict[str, GenerationRef]:
         return self.versions[version].generations if version in self.versions and version else {}
@@ -149,7 +149,7 @@ class State(Record, frozen=True):
         return self.pause if self.pause and now < self.pause.until else None
 
 
-class Event(Record, frozen=True):
+class Event(LedgerRecord, frozen=True):
     event: str
     actor: str
     reason: str
@@ -158,12 +158,12 @@ class Event(Record, frozen=True):
     job: int | None = None
     routine: bool = False  # bookkeeping, which `history` leaves out unless asked
     gates: tuple[Gate, ...] = ()
-    ended: tuple[Result, ...] = ()
+    ended: tuple[JobResult, ...] = ()
 
 
-class Entry(Record, frozen=True):
+class Entry(LedgerRecord, frozen=True):
     number: int
     time: float
     token: str  # random, so that a writer knows its own entry after a retry
     event: Event
-    state: State
+    state: LedgerState

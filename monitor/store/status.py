@@ -4,8 +4,8 @@ from typing import Literal
 
 import msgspec
 
-from monitor.store.notes import Heartbeat, Survey
-from monitor.store.records import Claim, Job, Kind, Pause, Result, State
+from monitor.store.heartbeats import Heartbeat, MaintenanceReport
+from monitor.store.records import Claim, Job, JobKind, JobResult, LedgerState, Pause
 from monitor.store.store import Projections, Store
 
 Phase = Literal["waiting", "requested", "running", "stalled"]
@@ -13,7 +13,7 @@ Phase = Literal["waiting", "requested", "running", "stalled"]
 
 class JobStatus(msgspec.Struct, frozen=True):
     id: int
-    kind: Kind
+    kind: JobKind
     phase: Phase  # `waiting` for rows; `requested` until a runner takes it; `stalled` once its lease has lapsed
     reason: str
     actor: str
@@ -34,24 +34,24 @@ class TargetStatus(msgspec.Struct, frozen=True):
     error: str | None = None
 
 
-class Status(msgspec.Struct, frozen=True):
+class StoreStatus(msgspec.Struct, frozen=True):
     version: str | None = None
     pinned_at: float | None = None
     anchor: str | None = None
     candidate: str | None = None
     job: JobStatus | None = None
-    last_job: Result | None = None
+    last_job: JobResult | None = None
     paused: bool = False
     pause: Pause | None = None
     projections: Projections = {}
     targets: dict[str, TargetStatus] = {}
 
 
-def status(store: Store) -> Status:
+def store_status(store: Store) -> StoreStatus:
     state = store.state()
     job, pause = state.job or state.waiting, state.paused(store.clock())
     results = [result for result in (state.last, state.sync_failure) if result]
-    return Status(
+    return StoreStatus(
         version=state.pin,
         pinned_at=state.pinned_at,
         anchor=state.anchor,
@@ -88,7 +88,7 @@ def job_status(store: Store, job: Job, waiting: bool = False) -> JobStatus:
     )
 
 
-def _targets(state: State, survey: Survey | None) -> dict[str, TargetStatus]:
+def _targets(state: LedgerState, survey: MaintenanceReport | None) -> dict[str, TargetStatus]:
     found = {}
     for name, ref in state.generations(state.pin).items():
         if survey and survey.time > ref.time and (check := survey.targets.get(name)):

@@ -9,12 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from monitor.errors import Corrupt, InputError, Unavailable
-from monitor.rows.objects import Objects, open_objects
+from monitor.storage.base import Objects
+from monitor.storage.open import open_objects
+from monitor.store.envelope import digest
 from monitor.store.generations import Generations
+from monitor.store.heartbeats import Notes
 from monitor.store.ledger import MAX_RACES, Ledger
-from monitor.store.notes import Notes
-from monitor.store.records import Result, State, Version
-from monitor.store.sealed import digest
+from monitor.store.records import JobResult, LedgerState, RetainedVersion
 
 if TYPE_CHECKING:
     from monitor.model.model import Model
@@ -44,16 +45,16 @@ class Store:
         self.notes = Notes(self._objects)
         self._projections: tuple[object, Projections] = (None, {})
 
-    def state(self) -> State:
+    def state(self) -> LedgerState:
         head = self.ledger.head()
-        return head.state if head else State()
+        return head.state if head else LedgerState()
 
-    def result(self, job: int, since: int) -> Result | None:
+    def result(self, job: int, since: int) -> JobResult | None:
         """How a job ended, if it has in the entries from number `since` on."""
         ended = (result for entry in self.ledger.entries(since) for result in entry.event.ended)
         return next((result for result in ended if result.job == job), None)
 
-    def model(self, version: str, state: State | None = None) -> "Model":
+    def model(self, version: str, state: LedgerState | None = None) -> "Model":
         """The model, with the projections that `state` (by default the newest) names for it."""
         from monitor.model.artefact import loads
 
@@ -67,7 +68,7 @@ class Store:
             raise Corrupt(f"{self._objects.url(_model_key(version))}: {error}") from None
         return dataclasses.replace(model, version=version, projections=self.projections(version, state))
 
-    def projections(self, version: str | None, state: State) -> Projections:
+    def projections(self, version: str | None, state: LedgerState) -> Projections:
         refs = state.generations(version)
         cached_refs, found = self._projections
         if cached_refs != refs:
@@ -87,7 +88,7 @@ class Store:
                 return f"v{number}"
         raise Unavailable(f"other writers were first to {MAX_RACES} version numbers in a row")
 
-    def describe(self, version: str, state: State) -> Version:
+    def describe(self, version: str, state: LedgerState) -> RetainedVersion:
         """The state's record of a version, or a new one if it has none."""
         if version in state.versions:
             return state.versions[version]
@@ -95,7 +96,7 @@ class Store:
         while provenance.parent and provenance.parent not in state.versions:
             provenance = self.model(provenance.parent, state).provenance
         imported = state.versions[provenance.parent].imported if provenance.parent else provenance.origin == "import"
-        return Version(digest(self._artefact(version, state)), imported)
+        return RetainedVersion(digest(self._artefact(version, state)), imported)
 
     def verify(self) -> None:
         """Refuse a store without create-if-absent. The writers race, since some servers pass one at a time."""
@@ -112,7 +113,7 @@ class Store:
     def _numbers(self) -> list[int]:
         return [int(match[1]) for item in self._objects.list("models/") if (match := _MODEL.fullmatch(item.key))]
 
-    def _artefact(self, version: str, state: State) -> bytes:
+    def _artefact(self, version: str, state: LedgerState) -> bytes:
         key = _model_key(version)
         try:
             return self._objects.get(key)
@@ -122,7 +123,7 @@ class Store:
             newest = f"its newest is v{max(numbers)}" if (numbers := self._numbers()) else "it has none"
             raise InputError(f"the store {self.location} has no version {version}; {newest}") from None
 
-    def pin(self, state: State) -> str:
+    def pin(self, state: LedgerState) -> str:
         """The pinned version, for what cannot go on without one."""
         if state.pin is None:
             raise InputError(f"the store {self.location} has no pinned model; make one with `driftmon fit`")

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from monitor.config.cron import cron_trigger
-from monitor.config.load import MAX_BYTES, ConfigFile
+from monitor.config.load import MAX_CONFIG_BYTES, ConfigFile
 from monitor.config.root import Config
 from monitor.config.values import Duration
 from monitor.errors import InputError
@@ -69,7 +69,7 @@ def test_the_examples_commented_settings_load(load, monkeypatch):
         ("a: " + "[" * 5000, ["nested more than"]),
         ("a: &a [*a]", ["nested more than"]),
         ("a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for i in range(12)), ["limit of 20,000"]),
-        ("#" * (MAX_BYTES + 1), ["over the limit of 256 KiB"]),
+        ("#" * (MAX_CONFIG_BYTES + 1), ["over the limit of 256 KiB"]),
     ],
     ids=lambda value: str(value)[:30],
 )

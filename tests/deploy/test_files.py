@@ -10,7 +10,7 @@ from deploy.generate.files import generated
 from deploy.generate.rules import ALERTS, RULES
 from monitor.config.load import ConfigFile
 from monitor.daemon.metrics import METRICS
-from monitor.drift.verdict import Fault, State
+from monitor.detection.verdict import Fault, State
 from monitor.store.records import Outcome
 from monitor.store.status import Phase
 from tests.services.kubernetes import call

@@ -9,7 +9,7 @@ from confluent_kafka import KafkaException, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from monitor.daemon.http import MAX_CONNECTIONS
-from monitor.rows.objects import open_objects
+from monitor.storage.open import open_objects
 from tests.faults.promises import HEALTHY, UNHURRIED_SECONDS
 from tests.faults.site import Site
 from tests.services.clock import set_clock

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import monitor
-from monitor.rows.objects import open_objects
+from monitor.storage.open import open_objects
 from monitor.store.store import Store
 from tests.support.targets import assert_projects
 

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from monitor.cli.times import record_time
-from monitor.jobs import orders
-from monitor.jobs.attend import attend, hand_in
-from monitor.jobs.requests import Onset
-from monitor.store.records import Order
+from monitor.jobs import operations
+from monitor.jobs.client import submit_job, wait_for_job
+from monitor.jobs.triggers import Onset
+from monitor.store.records import JobSpec
 from monitor.store.store import Store
 from tests.support.stores import ANN, Site, drifted, healthy, messages
 
@@ -41,12 +41,12 @@ def test_a_forced_refit_needs_no_daemon_and_tells_its_story(site):
 
 def test_two_people_forcing_a_refit_at_once_get_one_job(site):
     site.send(drifted(1000))
-    order, seen = Order("refit"), site.ledgered.ledger.head()
-    jobs = [hand_in(site.ledgered, order, lambda *at: orders.submit(*at, order, ANN)) for _ in range(2)]
+    order, seen = JobSpec("refit"), site.ledgered.ledger.head()
+    jobs = [submit_job(site.ledgered, order, lambda *at: operations.submit(*at, order, ANN)) for _ in range(2)]
     with ThreadPoolExecutor(2) as pool:
-        first, second = pool.map(lambda job: attend(Store(site.settings.store), site.settings, job, True), jobs)
-    slow = hand_in(site.ledgered, order, lambda *at: orders.submit(*at, order, ANN), seen)
-    assert first == second == attend(site.ledgered, site.settings, slow, True)
+        first, second = pool.map(lambda job: wait_for_job(Store(site.settings.store), site.settings, job, True), jobs)
+    slow = submit_job(site.ledgered, order, lambda *at: operations.submit(*at, order, ANN), seen)
+    assert first == second == wait_for_job(site.ledgered, site.settings, slow, True)
     assert (first.outcome, site.events.count("fitted")) == ("promoted", 1)
 
 
@@ -175,10 +175,10 @@ def test_since_and_until_leave_an_incident_out(tmp_path, kafka):
 
 def test_status_and_requests_import_nothing_heavy(site):
     script = (
-        "import sys, monitor.cli.control, monitor.cli.worker, monitor.jobs.requests\n"
-        "from monitor.cli.status import status\n"
+        "import sys, monitor.cli.control, monitor.cli.worker, monitor.jobs.triggers\n"
+        "from monitor.cli.status import status_command\n"
         "from monitor.config.load import ConfigFile\n"
-        "status(ConfigFile(store=sys.argv[1]).load())\n"
+        "status_command(ConfigFile(store=sys.argv[1]).load())\n"
         "print({'numpy', 'obstore', 'pyarrow', 'kafka'} & set(sys.modules))"
     )
     out = subprocess.run([sys.executable, "-c", script, site.store], capture_output=True, text=True, check=True).stdout

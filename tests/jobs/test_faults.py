@@ -8,11 +8,11 @@ from functools import partial
 import pytest
 
 from monitor.errors import Unavailable
-from monitor.jobs import transitions
-from monitor.jobs.requests import work_due
+from monitor.jobs import state_machine
 from monitor.jobs.runner import Runner
-from monitor.rows.objects import open_objects
-from monitor.store.status import status
+from monitor.jobs.triggers import work_due
+from monitor.storage.open import open_objects
+from monitor.store.status import store_status
 from monitor.store.store import Store
 from tests.services.tools import eventually
 from tests.support.stores import CORPUS, Site, drifted, healthy
@@ -106,7 +106,7 @@ def test_a_runner_that_freezes_before_any_write_harms_nothing_when_it_wakes(tmp_
     def take_over(site):
         # The frozen runner's heartbeat thread lives on here, so the successor claims without listening for it.
         if job := site.state.job:
-            site.ledgered.ledger.append(partial(transitions.claim, seen=job, runner="successor", lease=30))
+            site.ledgered.ledger.append(partial(state_machine.claim, seen=job, runner="successor", lease=30))
         assert_settled(site)
         site.then = site.state
 
@@ -124,7 +124,7 @@ def test_a_rollback_at_any_step_wins(tmp_path):
         objects = Faulty(str(site.store), nth, False, partial(site.ok, "rollback", "v1"))
         work(site, objects)
         assert objects.struck
-        assert (site.assert_whole().version, site.state.job, status(site.ledgered).paused) == ("v1", None, True)
+        assert (site.assert_whole().version, site.state.job, store_status(site.ledgered).paused) == ("v1", None, True)
 
 
 @pytest.fixture
@@ -136,7 +136,7 @@ def site(tmp_path):
 
 
 def claim(site):
-    site.ledgered.ledger.append(partial(transitions.claim, seen=site.state.job, runner="gone", lease=30))
+    site.ledgered.ledger.append(partial(state_machine.claim, seen=site.state.job, runner="gone", lease=30))
 
 
 @pytest.mark.parametrize("jump", [60, -YEAR])
@@ -147,14 +147,14 @@ def test_a_lease_holds_until_it_lapses_whichever_way_the_clock_goes(site, jump):
     work(site)
     assert site.state.pin == "v1"
     site.clock.offset += jump
-    assert status(site.ledgered).job.phase == "stalled"
+    assert store_status(site.ledgered).job.phase == "stalled"
     work(site)
     assert (site.state.pin, site.events.count("taken_over")) == ("v2", 1)
 
 
 def test_a_job_that_keeps_killing_its_runner_fails(site):
     site.submit()
-    for _ in range(transitions.MAX_ATTEMPTS):
+    for _ in range(state_machine.MAX_ATTEMPTS):
         claim(site)
     site.clock.offset += 60
     work(site)

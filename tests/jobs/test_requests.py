@@ -2,8 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from monitor.jobs.requests import Onset, request_refit, request_scheduled, work_due
-from monitor.store.status import status
+from monitor.jobs.triggers import Onset, request_refit, request_scheduled, work_due
+from monitor.store.status import store_status
 from monitor.store.store import Store
 from tests.support.stores import Site, drifted, healthy, location  # noqa: F401
 
@@ -43,7 +43,7 @@ def test_a_request_waits_for_its_rows_without_a_lease_and_syncs_go_on(tmp_path):
     site.add_vectors("b", healthy(20))
     site.clock.offset += HOUR
     site.work()
-    assert (status(site.ledgered).job.phase, site.state.waiting.claim) == ("waiting", None)
+    assert (store_status(site.ledgered).job.phase, site.state.waiting.claim) == ("waiting", None)
     assert site.assert_whole().version == "v1"
     site.send(drifted(1))
     site.work()
@@ -109,7 +109,7 @@ def test_a_pause_cancels_the_request_and_expires(site):
     assert site.ok("pause", "--for", "2h", "--reason", "incident")["ended"][0]["outcome"] == "cancelled"
     assert "incident" in site.ask(onset)
     site.clock.offset += 2 * HOUR + 60
-    assert not status(site.ledgered).paused
+    assert not store_status(site.ledgered).paused
     assert site.ask(onset).startswith("requested")
 
 

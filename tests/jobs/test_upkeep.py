@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from monitor.jobs.requests import work_due
+from monitor.jobs.triggers import work_due
 from monitor.store.reader import load
-from monitor.store.records import Order
-from monitor.store.status import status
+from monitor.store.records import JobSpec
+from monitor.store.status import store_status
 from tests.support.stores import CORPUS, Site, drifted, healthy
 
 HOUR, DAY = 3600, 86400
@@ -36,7 +36,7 @@ def test_a_catch_up_that_finds_nothing_writes_nothing_to_the_ledger(site):
     before = site.events
     later(site, DAY)
     assert site.events == before
-    assert site.clock() - status(site.ledgered).targets["corpus"].checked_at < HOUR
+    assert site.clock() - store_status(site.ledgered).targets["corpus"].checked_at < HOUR
 
 
 def test_a_superseded_snapshot_outlives_its_grace_period_and_no_more(site):
@@ -45,7 +45,7 @@ def test_a_superseded_snapshot_outlives_its_grace_period_and_no_more(site):
         site.add_vectors("a", healthy(100, seed))
         later(site, HOUR)
         handed.append(site.assert_whole())
-    assert status(site.ledgered).last_job.kind == "fit", "a routine sync hides no outcome"
+    assert store_status(site.ledgered).last_job.kind == "fit", "a routine sync hides no outcome"
     later(site, 22 * HOUR)
     assert list(map(exists, handed)) == [True, True, True]
     later(site, 3 * HOUR)
@@ -86,7 +86,7 @@ def test_a_sync_by_hand_applies_retention_where_no_daemon_runs(site):
     site.ok("sync")
     assert exists(handed)
     site.clock.offset += 2 * DAY
-    site.submit(Order("sync"))
+    site.submit(JobSpec("sync"))
     site.work()
     assert not exists(handed)
 
@@ -119,12 +119,15 @@ def test_a_failing_target_is_shown_is_retried_slowly_and_holds_back_no_other(sit
     site.add_vectors("b", healthy(10))
     later(site, 0)
     site.assert_whole()
-    assert (status(site.ledgered).last_job.outcome, site.events.count("failed")) == ("failed", 1)
+    assert (store_status(site.ledgered).last_job.outcome, site.events.count("failed")) == ("failed", 1)
     later(site, 60)
     assert site.events.count("failed") == 1
     (site.folder / "other" / "a.parquet").write_bytes((site.folder / "corpus" / "b.parquet").read_bytes())
     later(site, HOUR)
-    assert (status(site.ledgered).last_job.outcome, status(site.ledgered).targets["bad"].rows) == ("promoted", 10)
+    assert (store_status(site.ledgered).last_job.outcome, store_status(site.ledgered).targets["bad"].rows) == (
+        "promoted",
+        10,
+    )
 
 
 def test_status_names_the_rows_that_could_not_be_projected(site):

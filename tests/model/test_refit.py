@@ -8,11 +8,11 @@ from sklearn.decomposition import PCA
 
 from monitor.config.detect import DetectConfig
 from monitor.errors import InputError
-from monitor.model.features import Problem, Rows
+from monitor.model.detector import judge
 from monitor.model.fit import fit
-from monitor.model.refit import error_ratio, refit
-from monitor.model.watch import judge
+from monitor.model.refit import refit, relative_error
 from monitor.pca.compare import principal_angles
+from monitor.schema.rows import Problem, Rows
 from tests.support.factors import factor_rows, named
 
 OLD, NEW, LATER = factor_rows(2000), factor_rows(2000, mixing=1, seed=1), factor_rows(500, mixing=1, seed=2)
@@ -65,20 +65,20 @@ def test_invalid_rows_are_not_learnt():
 def test_better_axes_have_a_low_error_ratio_even_beside_a_wild_row():
     parent, later = fit(named(OLD), components=3), LATER.copy()
     later[0, 0] = 1e9
-    assert error_ratio(child_of(parent, NEW), parent, Rows(later)) < 0.2
+    assert relative_error(child_of(parent, NEW), parent, Rows(later)) < 0.2
 
 
 def test_a_wider_scale_does_not_pass_for_better_axes():
     parent = fit(named(OLD), components=3)
     child = child_of(parent, factor_rows(2000, noise=1, seed=1) * 3)
-    assert error_ratio(child, parent, Rows(factor_rows(500, noise=1, seed=2) * 3)) > 0.9
+    assert relative_error(child, parent, Rows(factor_rows(500, noise=1, seed=2) * 3)) > 0.9
 
 
 def test_a_constant_that_moved_is_learnt():
     old, new = OLD.copy(), factor_rows(2000, seed=1)
     old[:, 0], new[:, 0] = 1e-6, 2e-6
     parent = fit(named(old), components=3)
-    assert error_ratio(child_of(parent, new), parent, Rows(new)) < 0.1
+    assert relative_error(child_of(parent, new), parent, Rows(new)) < 0.1
 
 
 def test_principal_angles_agree_with_scipy():

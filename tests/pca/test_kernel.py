@@ -6,10 +6,10 @@ from sklearn.decomposition import KernelPCA
 
 from monitor.config.detect import DetectConfig
 from monitor.errors import InputError
-from monitor.model.features import Rows
+from monitor.model.detector import judge
 from monitor.model.fit import fit
-from monitor.model.refit import error_ratio, refit
-from monitor.model.watch import judge
+from monitor.model.refit import refit, relative_error
+from monitor.schema.rows import Rows
 from tests.support.factors import named
 
 ANGLES = np.linspace(0, 2 * np.pi, 200)
@@ -61,7 +61,7 @@ def test_the_pre_image_comes_back_near_the_row(curved):
 def test_a_refit_keeps_the_kernel_and_learns_the_new_rings(curved):
     child, later = refit(curved, Rows(rings(2000, 2, factor=0.7)), None, ranges=None), rings(300, 3, factor=0.7)
     assert (child.k, child.pca.kernel.gamma) == (curved.k, curved.pca.kernel.gamma)
-    assert error_ratio(child, curved, Rows(later)) < 0.6
+    assert relative_error(child, curved, Rows(later)) < 0.6
     assert np.abs(child.inverse_transform(child.transform(later)) - later).mean() < 0.05
 
 

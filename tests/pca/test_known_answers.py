@@ -5,9 +5,9 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_digits, load_wine
 
 from monitor.config.model import ModelConfig
-from monitor.model.features import Rows
 from monitor.model.fit import fit, fit_tables
 from monitor.model.scoring import score
+from monitor.schema.rows import Rows
 from tests.support.factors import in_chunks, named, warned
 
 SOLVERS = ["auto", "covariance", "full", "randomized", "arpack"]

@@ -8,10 +8,10 @@ from sklearn.pipeline import make_pipeline
 
 from monitor.config.detect import DetectConfig
 from monitor.errors import InputError
-from monitor.model.features import Rows
+from monitor.model.detector import judge
 from monitor.model.fit import fit
-from monitor.model.watch import judge
 from monitor.pca.compare import principal_angles
+from monitor.schema.rows import Rows
 from tests.support.factors import factor_rows, named, warned
 
 

@@ -9,8 +9,8 @@ from threadpoolctl import threadpool_limits
 from monitor.config.model import ModelConfig
 from monitor.errors import InputError
 from monitor.model.fit import fit, fit_tables
+from monitor.pca.fit import Training
 from monitor.pca.threads import at_once
-from monitor.pca.training import Training
 from tests.support.factors import factor_rows, in_chunks, named
 
 SHAPES = {

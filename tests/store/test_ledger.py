@@ -8,10 +8,10 @@ import pytest
 from msgspec.structs import replace
 
 from monitor.errors import Corrupt, InputError, Unavailable
-from monitor.rows.objects import open_objects
-from monitor.store.records import Entry, Event, State
-from monitor.store.sealed import seal
-from monitor.store.status import Status, status
+from monitor.storage.open import open_objects
+from monitor.store.envelope import seal
+from monitor.store.records import Entry, Event, LedgerState
+from monitor.store.status import StoreStatus, store_status
 from monitor.store.store import Store
 from tests.support.stores import location  # noqa: F401
 
@@ -47,7 +47,7 @@ class Wrapped:
 
 def test_reading_does_not_create_a_store(location):  # noqa: F811
     store = Store(location)
-    assert (store.state(), status(store), list(store.ledger.entries())) == (State(), Status(), [])
+    assert (store.state(), store_status(store), list(store.ledger.entries())) == (LedgerState(), StoreStatus(), [])
     assert open_objects(location).list() == []
     assert not Path(location).exists()
 
@@ -79,7 +79,7 @@ def test_a_write_whose_reply_was_lost_is_not_made_twice(tmp_path):
 def test_an_entry_that_could_not_be_read_back_is_not_written(tmp_path):
     with pytest.raises(Corrupt):
         Store(str(tmp_path)).ledger.append(lambda state, slot: (Event("e", "", ""), replace(state, swept=float("nan"))))
-    assert Store(str(tmp_path)).state() == State()
+    assert Store(str(tmp_path)).state() == LedgerState()
 
 
 def test_a_store_without_create_if_absent_is_refused(location):  # noqa: F811
@@ -97,7 +97,7 @@ def test_a_store_without_create_if_absent_is_refused(location):  # noqa: F811
 def test_a_long_ledger_is_opened_and_followed_with_few_requests(tmp_path):
     (tmp_path / "ledger").mkdir()
     for number in range(1, 1601):
-        entry = Entry(number, 0, "", Event("count", "ann", ""), State("id", swept=number))
+        entry = Entry(number, 0, "", Event("count", "ann", ""), LedgerState("id", swept=number))
         (tmp_path / "ledger" / f"{number:010}.json").write_bytes(seal(entry))
     objects = Wrapped(str(tmp_path))
     store = Store(str(tmp_path), objects=objects)

@@ -12,10 +12,10 @@ import pytest
 import monitor
 from monitor.config.detect import DetectConfig
 from monitor.errors import Corrupt
-from monitor.jobs.targets.files.output import Output
-from monitor.model.features import Rows
-from monitor.model.watch import judge
+from monitor.model.detector import judge
+from monitor.schema.rows import Rows
 from monitor.store.store import Store
+from monitor.targets.parquet.output import Output
 from tests.support.daemon import Project
 
 

@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 
-from monitor.model.features import MAX_MAGNITUDE
+from monitor.schema.features import MAX_MAGNITUDE
 
 
 def encode(*records):

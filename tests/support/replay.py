@@ -4,9 +4,10 @@ import numpy as np
 
 from monitor.config.detect import DetectConfig, WindowConfig
 from monitor.config.values import Duration
-from monitor.model.features import Rows
+from monitor.model.detector import WindowedDetector
 from monitor.model.fit import fit
-from monitor.model.watch import Watch
+from monitor.schema.batch import Batch
+from monitor.schema.rows import Rows
 
 
 def named(values, texts=None, **options):
@@ -15,11 +16,11 @@ def named(values, texts=None, **options):
 
 
 def watch(model, rows=1000, seconds=0, **detect):
-    return Watch(model, WindowConfig(rows, Duration(seconds)), DetectConfig(**detect))
+    return WindowedDetector(model, WindowConfig(rows, Duration(seconds)), DetectConfig(**detect))
 
 
 def replay(model, values, rows=1000, **detect):
-    return watch(model, rows, **detect).feed(values if isinstance(values, Rows) else Rows(values)).verdicts
+    return watch(model, rows, **detect).feed(Batch.of(values if isinstance(values, Rows) else Rows(values))).verdicts
 
 
 def findings(verdicts):

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, get_args
 
-from monitor.drift.verdict import State
+from monitor.detection.verdict import State
 
 HOUR = 3600
 

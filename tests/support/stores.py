@@ -16,29 +16,35 @@ from monitor.cli import control, status
 from monitor.cli.options import with_config
 from monitor.config.load import ConfigFile
 from monitor.errors import DriftmonError
-from monitor.jobs import orders
+from monitor.formats.decoder import open_decoder
+from monitor.jobs import operations
 from monitor.jobs.adopt import add_model
-from monitor.jobs.requests import Onset, request_refit
 from monitor.jobs.runner import Runner
+from monitor.jobs.triggers import Onset, request_refit
+from monitor.model.detector import judge
 from monitor.model.fit import fit
-from monitor.model.watch import judge
-from monitor.rows.decode.open import open_decoder
-from monitor.rows.open import open_replay
+from monitor.sources.open import open_replay
 from monitor.store.reader import load
-from monitor.store.records import Order
+from monitor.store.records import JobSpec
 from monitor.store.store import Store
 from tests.support.daemon import Project
 from tests.support.factors import factor_rows, named
 
-ANN = orders.Author("ann", "testing")
+ANN = operations.Author("ann", "testing")
 CORPUS = {"name": "corpus", "kind": "parquet", "input": "corpus", "output": "projected"}
 
 _app = typer.Typer()
 for _command in (
-    *(status.status, status.history, control.refit, control.promote, control.rollback),
-    *(control.cancel, control.pause, control.resume, control.sync),
+    *(
+        status.status_command,
+        status.history_command,
+        control.refit_command,
+        control.promote_command,
+        control.rollback_command,
+    ),
+    *(control.cancel_command, control.pause_command, control.resume_command, control.sync_command),
 ):
-    _app.command()(with_config(_command))
+    _app.command(_command.__name__.removesuffix("_command"))(with_config(_command))
 
 
 @pytest.fixture(params=["folder", "s3"])
@@ -129,7 +135,9 @@ class Site(Project):
         return self.state.last
 
     def submit(self, order=None):
-        return self.ledgered.ledger.append(partial(orders.submit, order=order or Order("refit"), by=ANN)).state.job
+        return self.ledgered.ledger.append(
+            partial(operations.submit, order=order or JobSpec("refit"), by=ANN)
+        ).state.job
 
     def runner(self, store=None):
         return Runner(store or self.ledgered, self.settings, threading.Event())

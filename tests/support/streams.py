@@ -8,8 +8,8 @@ from monitor.config.kafka import KafkaConfig
 from monitor.config.source import SourceConfig
 from monitor.config.values import Location
 from monitor.errors import Unavailable
-from monitor.rows.open import open_replay, open_source
-from monitor.rows.source import Messages
+from monitor.schema.messages import Messages
+from monitor.sources.open import open_replay, open_source
 from tests.services.tools import eventually
 
 CLIENTS = ["kafka-python", "confluent"]

@@ -13,10 +13,10 @@ import yaml
 import monitor
 from monitor.config.load import ConfigFile
 from monitor.errors import Refused
-from monitor.jobs.targets.base import Lease
-from monitor.jobs.targets.open import open_targets
 from monitor.model.model import Model
-from monitor.rows.objects import open_objects
+from monitor.storage.open import open_objects
+from monitor.targets.base import Fence
+from monitor.targets.registry import open_targets
 
 WIDTH = 12
 
@@ -47,7 +47,7 @@ def watched(model, notice):
 
 
 def lease(job=1, epoch=None, store="store-a", check=lambda: None, progress=lambda done, total: None):
-    return Lease(store, job, epoch or job, check, progress)
+    return Fence(store, job, epoch or job, check, progress)
 
 
 class Interrupted(Refused):

@@ -12,7 +12,7 @@ import pytest
 
 import monitor
 from monitor.errors import Corrupt, InputError
-from monitor.jobs.targets.files import shard
+from monitor.targets.parquet import shard
 from tests.services.tools import ROOT
 from tests.support.targets import (
     Interrupted,

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from monitor.errors import InputError, Refused
-from monitor.jobs.targets.open import open_targets
+from monitor.targets.registry import open_targets
 from tests.support.targets import ParquetPlace, lease, load_config, model, vectors
 
 

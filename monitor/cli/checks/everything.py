@@ -9,16 +9,16 @@ from monitor.cli.checks.source import check_source
 from monitor.config.load import ConfigFile
 from monitor.config.root import Config
 from monitor.errors import DriftmonError
-from monitor.jobs.targets.open import open_targets
 from monitor.model.model import Model
-from monitor.store.records import State
+from monitor.store.records import LedgerState
 from monitor.store.store import Store
+from monitor.targets.registry import open_targets
 
 
 def findings(file: ConfigFile) -> Iterator[Finding]:
     if not (config := (yield from attempt("config", _config(file)))):
         return
-    store, state = (yield from attempt("store", _store(config))) or (None, State())
+    store, state = (yield from attempt("store", _store(config))) or (None, LedgerState())
     model = None
     if store:
         model = yield from attempt("model", _model(config, store, state))
@@ -34,7 +34,7 @@ def _config(file: ConfigFile) -> Check[Config]:
     return config
 
 
-def _store(config: Config) -> Check[tuple[Store, State]]:
+def _store(config: Config) -> Check[tuple[Store, LedgerState]]:
     store = Store(config.store)
     state = store.state()
     if config.store.is_local and not _writable(Path(config.store)):
@@ -49,7 +49,7 @@ def _writable(folder: Path) -> bool:
     return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
 
 
-def _model(config: Config, store: Store, state: State) -> Check[Model]:
+def _model(config: Config, store: Store, state: LedgerState) -> Check[Model]:
     model = store.model(config.hold_version or store.pin(state), state)
     held = " (held by `hold_version`)" if config.hold_version else ""
     size = f"{model.features.width:,} features, k = {model.k}, fitted on {model.provenance.rows:,} rows"
@@ -57,7 +57,7 @@ def _model(config: Config, store: Store, state: State) -> Check[Model]:
     return model
 
 
-def _targets(config: Config, model: Model | None, state: State) -> Check[None]:
+def _targets(config: Config, model: Model | None, state: LedgerState) -> Check[None]:
     for target in open_targets(config):
         try:
             detail = target.check(model.features if model else None, state.store_id or None)

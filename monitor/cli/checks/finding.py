@@ -7,7 +7,7 @@ import msgspec
 
 from monitor.errors import DriftmonError
 
-T = TypeVar("T")
+_T = TypeVar("_T")
 
 
 class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -18,10 +18,10 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 # A check yields its findings, and returns what later checks need.
-Check = Generator[Finding, None, T]
+Check = Generator[Finding, None, _T]
 
 
-def attempt(name: str, check: Check[T]) -> Check[T | None]:
+def attempt(name: str, check: Check[_T]) -> Check[_T | None]:
     """An error that ends the check becomes its last finding."""
     try:
         return (yield from check)

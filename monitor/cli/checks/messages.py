@@ -7,12 +7,12 @@ import numpy as np
 
 from monitor.cli.checks.finding import Check, Finding
 from monitor.config.root import Config
-from monitor.drift.verdict import Verdict
-from monitor.model.features import Rows
+from monitor.detection.verdict import Verdict
+from monitor.formats.decoder import decode_batch, open_decoder, to_table
+from monitor.model.detector import judge
 from monitor.model.model import Model
-from monitor.model.watch import judge
-from monitor.rows.decode.open import open_decoder, to_table
-from monitor.rows.source import Messages
+from monitor.schema.messages import Messages
+from monitor.schema.rows import Rows
 from monitor.wording import listed
 
 _NONE = Finding("messages", "warning", "there are no rows to try yet")
@@ -23,14 +23,11 @@ def check_messages(config: Config, model: Model | None, messages: Messages) -> C
     if model is None:
         yield _without_model(config, messages) if len(messages) else _NONE
         return
-    rows = open_decoder(config.source, model.features).decode(messages.values)
-    if (kept := rows.real_indices()) is None:
-        kept = np.arange(len(rows))
-    if not len(kept):
+    batch = decode_batch(open_decoder(config.source, model.features), messages)
+    if not len(rows := batch.rows):
         yield _NONE
         return
-    rows = rows.take(kept)
-    origins = [f"partition {messages.partitions[i]}, offset {messages.offsets[i]}" for i in kept]
+    origins = [f"partition {p}, offset {offset}" for p, offset in zip(batch.partitions, batch.offsets, strict=True)]
     verdict = judge(model, rows, config.detect)
     yield (decoded := _decoded(config, model, rows, origins, verdict))
     if decoded.status != "error":

@@ -9,11 +9,13 @@ from monitor.cli.checks.timing import check_timing
 from monitor.config.kafka import KafkaConfig
 from monitor.config.root import Config
 from monitor.model.model import Model
-from monitor.rows.kafka.causes import NoSuchTopic
-from monitor.rows.kafka.client import LATEST, Client, connect, in_background
-from monitor.rows.open import open_replay
-from monitor.rows.sample import newest, sample
-from monitor.rows.source import Messages, Replay
+from monitor.schema.messages import Messages
+from monitor.sources.base import Replay
+from monitor.sources.kafka.adapters import open_client
+from monitor.sources.kafka.client import LATEST, Client, in_background
+from monitor.sources.kafka.errors import NoSuchTopic
+from monitor.sources.open import open_replay
+from monitor.sources.sampling import newest, read_sample
 
 MESSAGES = 200
 _CLOSE_SECONDS = 2
@@ -36,17 +38,17 @@ def check_source(config: Config, model: Model | None) -> Check[None]:
         yield from attempt("messages", _messages(config, model, replay, extent))
         if topic and any(extent.values()):
             recent = newest(replay, extent, max(config.refit.min_rows, config.window.rows))
-            times = Messages.concat(list(sample(replay, recent, MESSAGES))).times
+            times = Messages.concat(list(read_sample(replay, recent, MESSAGES))).times
             yield check_timing(config, sum(map(len, recent.values())), times, topic.retention)
 
 
 def _messages(config: Config, model: Model | None, replay: Replay, extent: dict[int, range]) -> Check[None]:
-    messages = Messages.concat(list(sample(replay, newest(replay, extent, MESSAGES), MESSAGES)))
+    messages = Messages.concat(list(read_sample(replay, newest(replay, extent, MESSAGES), MESSAGES)))
     yield from check_messages(config, model, messages)
 
 
 def _broker(kafka: KafkaConfig) -> Check[_Topic | None]:
-    client = connect(kafka, member=True)
+    client = open_client(kafka, member=True)
     answers = Finding("broker", "ok", f"{', '.join(kafka.servers)} answers {kafka.client} over {kafka.protocol}")
     try:
         led = client.partitions()

@@ -7,7 +7,7 @@ import typer
 from monitor.config.load import ConfigFile
 
 
-def demo(
+def demo_command(
     file: ConfigFile,
     kafka: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Go through this broker, on a topic made for the demo.")

@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from monitor.model.features import Matrix
+from monitor.schema.features import Matrix
 
 # Each feature's mean, its standard deviation, and how it follows basket size, distance, demand and loyalty.
 _FEATURES = {

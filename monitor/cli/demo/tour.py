@@ -18,8 +18,8 @@ from monitor.config.load import ConfigFile
 from monitor.daemon.status import WatcherStatus
 from monitor.errors import DriftmonError
 from monitor.jobs.adopt import add_model
-from monitor.model.features import Matrix
 from monitor.model.fit import fit_tables
+from monitor.schema.features import Matrix
 from monitor.store.reader import load
 from monitor.store.store import Store
 

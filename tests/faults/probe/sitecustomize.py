@@ -17,9 +17,9 @@ SERIAL = slice(len('{"serial":"'), len('{"serial":"000000000'))
 
 
 def note_rows():
-    from monitor.daemon.judge import Judge
+    from monitor.daemon.processor import MessageProcessor
 
-    take = Judge.take
+    take = MessageProcessor.take
     journal = os.open(os.environ["FAULTS_JOURNAL"], os.O_WRONLY | os.O_APPEND)
 
     def noting(self, messages, source):
@@ -27,7 +27,7 @@ def note_rows():
         os.write(journal, b"".join(value[SERIAL] + b"\n" for value in messages.values))
         return verdicts
 
-    Judge.take = noting
+    MessageProcessor.take = noting
 
 
 def step(what):
@@ -64,9 +64,9 @@ def trap_writes(kind, verb):
 
 
 def trap_jobs():
-    from monitor.jobs.targets.pgvector.database import Database
-    from monitor.rows.bucket import Bucket
-    from monitor.rows.folder import Folder
+    from monitor.storage.local import Folder
+    from monitor.storage.s3 import Bucket
+    from monitor.targets.pgvector.database import Database
 
     for verb in "put", "create", "delete":
         trap_writes(Folder, verb)
@@ -86,5 +86,5 @@ if "FAKETIME_TIMESTAMP_FILE" in os.environ:
     time.sleep = lambda seconds: select.select([], [], [], seconds)
 if "run" in sys.orig_argv:
     note_rows()
-elif {"worker", "monitor.daemon.child"} & set(sys.orig_argv):
+elif {"worker", "monitor.daemon.job_process"} & set(sys.orig_argv):
     trap_jobs()

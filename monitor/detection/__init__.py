@@ -1,0 +1,1 @@
+"""Numbers only: signals, their control limits, windows, verdicts and contributions."""

@@ -1,1 +1,0 @@
-"""Numbers only: the baseline, windows, verdicts and blame."""

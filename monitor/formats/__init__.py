@@ -1,0 +1,1 @@
+"""Bytes to batches: message formats and table files."""

@@ -1,0 +1,155 @@
+"""Arrow batches as columns and rows.
+
+Arrays are read through their buffers, and no Python value is handed to Arrow: `to_numpy`, `pyarrow.array` and
+`pyarrow.scalar` all import pandas where it is installed, which takes longer than reading most files.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from monitor.errors import InputError
+from monitor.formats.columns import columns_to_rows
+from monitor.schema.coerce import Column
+from monitor.schema.features import Features
+from monitor.schema.infer_types import TypeInference
+from monitor.schema.names import Names, columns_of, quoted
+from monitor.schema.rows import Rows
+from monitor.wording import listed
+
+_LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
+_TICKS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+def arrow_rows(batch: pa.RecordBatch, features: Features, source: str = "the table") -> Rows:
+    """Without a copy, and so read-only, where the model has one vector and the column holds it as float32."""
+    arrays = leaf_arrays(batch)
+    keys = find_columns(arrays, columns_of(features), source)
+    first_text = len(keys) - len(features.categories)
+    return columns_to_rows([to_column(arrays[key], as_text=i >= first_text) for i, key in enumerate(keys)], features)
+
+
+def to_columns(batch: pa.RecordBatch, settler: TypeInference) -> dict[str, Column]:
+    """A new column of digits stays text, for the settler to tell codes from numbers."""
+    return {
+        name: to_column(array, as_text=settler.is_text(name) or (settler.is_new(name) and _is_digits(array)))
+        for name, array in leaf_arrays(batch).items()
+    }
+
+
+def _is_digits(array: pa.Array) -> bool:
+    if pa.types.is_dictionary(array.type):
+        return _is_digits(array.dictionary)
+    if array.type not in (pa.string(), pa.large_string(), pa.string_view()):
+        return False
+    return bool(pc.all(pc.ascii_is_decimal(pc.ascii_trim_whitespace(array.cast(pa.large_string())))).as_py())
+
+
+def find_columns(present: Collection[str], wanted: Sequence[str], source: str) -> Sequence[str]:
+    """Each wanted column as the table spells it."""
+    keys = Names(wanted).spelled_in(present)
+    if missing := [key for key in keys if key not in present]:
+        lacks, has = (listed(list(map(quoted, names))) for names in (missing, present))
+        raise InputError(f"{source} has no column {lacks}; it has {has or 'none'}")
+    return keys
+
+
+def leaf_arrays(batch: pa.RecordBatch) -> dict[str, pa.Array]:
+    """The columns, with the fields of structs under dotted names."""
+    leaves = [leaf for named in zip(batch.schema.names, batch.columns, strict=True) for leaf in _leaves(*named)]
+    arrays = dict(leaves)
+    if len(arrays) < len(leaves):
+        [(name, _)] = Counter(name for name, _ in leaves).most_common(1)
+        raise InputError(f"two columns are named {quoted(name)}; rename one")
+    return arrays
+
+
+def _leaves(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
+    if isinstance(array.type, pa.StructType):
+        for field, child in zip(array.type, array.flatten(), strict=True):
+            yield from _leaves(f"{name}.{field.name}", child)
+    else:
+        yield name, array
+
+
+def to_column(array: pa.Array, *, as_text: bool = False) -> Column:
+    """`as_text` keeps cells as they are written, so that 007 and a 19-digit code survive as categories."""
+    if isinstance(array, pa.ExtensionArray):
+        return to_column(array.storage, as_text=as_text)
+    kind = array.type
+    if pa.types.is_dictionary(kind):
+        return to_column(array.dictionary_decode(), as_text=as_text)
+    if pa.types.is_string_view(kind) or pa.types.is_time(kind):
+        return to_column(array.cast(pa.large_string()), as_text=as_text)
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        parsed = None if as_text else _parsed(array)
+        return _cells(array) if parsed is None else parsed
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        micros = array.cast(pa.timestamp("us", getattr(kind, "tz", None)), safe=False)
+        return _buffer(micros, "datetime64[us]", np.datetime64("NaT"))
+    if pa.types.is_duration(kind):
+        seconds: Column = _floats(array.cast(pa.int64())) / _TICKS_A_SECOND[kind.unit]
+        return seconds
+    if _is_numeric(kind):
+        return _cells(array.cast(pa.string())) if as_text else _floats(array)
+    if isinstance(kind, _LISTS) and _is_numeric(kind.value_type):
+        return _vectors(array, _floats(array.flatten()))
+    cells: list[Any] = array.to_pylist()
+    return cells
+
+
+def _is_numeric(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind))
+
+
+def _parsed(texts: pa.Array) -> Column | None:
+    """The numbers or vectors that the texts spell, or None if any of them needs a closer look."""
+    try:
+        return _floats(texts)
+    except pa.ArrowInvalid:
+        texts = pc.ascii_trim_whitespace(texts)
+    try:
+        if not (pc.all(pc.starts_with(texts, "[")).as_py() and pc.all(pc.ends_with(texts, "]")).as_py()):
+            return _floats(texts)
+        lists = pc.split_pattern(pc.binary_slice(texts.cast(pa.large_binary()), 1, -1).cast(pa.large_string()), ",")
+        return _vectors(lists, _floats(pc.ascii_trim_whitespace(lists.flatten())))
+    except pa.ArrowInvalid:
+        return None
+
+
+def _cells(texts: pa.Array) -> list[Any]:
+    encoded = texts.dictionary_encode()
+    distinct = np.array([*encoded.dictionary.to_pylist(), None], dtype=object)
+    cells: list[Any] = distinct[_buffer(encoded.indices, "int32", -1)].tolist()
+    return cells
+
+
+def _vectors(lists: pa.Array, values: NDArray[Any]) -> Column:
+    lengths = _buffer(pc.list_value_length(lists).cast(pa.int64()), "int64", -1)
+    if len(lengths) and lengths.min() == lengths.max() > 0:
+        return values.reshape(len(lengths), -1)
+    ends = np.cumsum(np.maximum(lengths, 0)).tolist()
+    return [None if size < 0 else values[end - size : end] for size, end in zip(lengths.tolist(), ends, strict=True)]
+
+
+def _floats(array: pa.Array) -> NDArray[Any]:
+    if array.type in (pa.float32(), pa.float16()):
+        return _buffer(array.cast(pa.float32()), "float32", np.nan)
+    return _buffer(array.cast(pa.float64(), safe=False), "float64", np.nan)
+
+
+def _buffer(array: pa.Array, dtype: str, missing: Any) -> NDArray[Any]:
+    if not len(array):
+        return np.empty(0, dtype)
+    validity, data = array.buffers()
+    end = array.offset + len(array)
+    values = np.frombuffer(data, dtype, end)[array.offset :]
+    if not array.null_count:
+        return values
+    valid = np.unpackbits(np.frombuffer(validity, np.uint8), count=end, bitorder="little")[array.offset :]
+    return np.where(valid, values, missing)

@@ -1,0 +1,108 @@
+"""What a person may do to the state, as pure changes. Each becomes one ledger entry."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from monitor.config.values import Duration
+from monitor.errors import Refused
+from monitor.jobs import pins, state_machine
+from monitor.store.ledger import Change, Slot
+from monitor.store.records import Event, Job, JobResult, JobSpec, LedgerState, Pause, RetainedVersion
+
+
+class Author(NamedTuple):
+    actor: str
+    reason: str
+
+
+class Busy(Refused):
+    """Another person's job is in hand."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(
+            f"job {job.id} ({job.order.kind} by {job.actor}: {job.reason}) is in hand; "
+            "wait for it, or end it with `driftmon cancel`"
+        )
+        self.job = job
+
+
+def submit(state: LedgerState, slot: Slot, order: JobSpec, by: Author, record: RetainedVersion | None = None) -> Change:
+    """Put a person's job in hand, in place of automatic ones. `record` describes the version that it is to pin."""
+    if state.job and not state.job.automatic and (order.kind != "rollback" or state.job.order == order):
+        raise Busy(state.job)
+    if order.version and order.version == state.pin:
+        raise Refused(f"{order.version} is pinned already")
+    if order.kind == "sync" and state.job and state.job.order.kind == "refit":
+        raise Busy(state.job)
+    displaced = [state.job] if order.kind == "sync" else [state.job, state.waiting]
+    ended, state = _cancel(state, slot, displaced, f"superseded by {by.actor}'s {order.kind} (job {slot.number})")
+    job = state_machine.new_job(state, slot, order, *by)
+    versions = {order.version: record, **state.versions} if order.version and record else state.versions
+    told = replace(state_machine.event("requested", job, order.kind), ended=ended)
+    return told, pins.release_unneeded(replace(state, job=job, versions=versions), slot.now)
+
+
+def rollback(
+    state: LedgerState, slot: Slot, order: JobSpec, by: Author, record: RetainedVersion, seconds: float
+) -> Change:
+    """A rollback displaces any job, and starts a pause, or the same drift would undo it."""
+    told, state = submit(state, slot, order, by, record)
+    if state.pause is None or state.pause.until < slot.now + seconds:
+        state = replace(state, pause=Pause(slot.now + seconds, by.actor, f"rollback: {by.reason}"))
+    return told, state
+
+
+def accept(state: LedgerState, slot: Slot, version: str, by: Author) -> Change | None:
+    """Make the pinned version the anchor."""
+    if state.pin != version:
+        raise Refused(f"the pin has just moved to {state.pin}; look at `driftmon status` first")
+    if state.anchor == version:
+        return None
+    told = Event("accepted", *by, f"{version} is the anchor in place of {state.anchor}", version)
+    return told, replace(state, anchor=version)
+
+
+def cancel(state: LedgerState, slot: Slot, by: Author) -> Change:
+    """End the jobs in hand, or else discard the candidate."""
+    jobs = [job for job in (state.job, state.waiting) if job]
+    if not (jobs or state.candidate):
+        raise Refused("there is no job to cancel and no candidate to discard")
+    ended, after = _cancel(state, slot, [*jobs], f"cancelled by {by.actor}: {by.reason}")
+    if any(job.automatic and job.order.kind == "refit" for job in jobs):
+        after = state_machine.spend(after, slot.now)  # or the watcher would ask again at once
+    if ended and not (state.candidate and all(job.order.trigger == "routine" for job in jobs)):
+        detail = " and ".join(f"job {job.id} ({job.order.kind})" for job in jobs) + " cancelled"
+        return Event("cancelled", *by, detail, ended[-1].version, ended[-1].job, ended=ended), after
+    after = replace(state_machine.spend(state, slot.now) if state.needs_approval else state, needs_approval=False)
+    told = Event("discarded", *by, f"the candidate {state.candidate} is discarded", state.candidate)
+    return told, pins.release_unneeded(replace(after, candidate=None), slot.now)
+
+
+def pause(state: LedgerState, slot: Slot, seconds: float, by: Author) -> Change:
+    """Stop automatic refits, including one under way. Catching up goes on."""
+    refits = [job for job in (state.job, state.waiting) if job and job.automatic and job.order.kind == "refit"]
+    ended, state = _cancel(state, slot, [*refits], f"paused by {by.actor}: {by.reason}")
+    standing = state.paused(slot.now)
+    if standing and standing.until > slot.now + seconds:
+        left = Duration(standing.until - slot.now)
+        detail = f"{standing.actor}'s pause has {left} left, and stands; `driftmon resume` ends it"
+        return Event("paused", *by, detail, state.pin, ended=ended), state
+    told = Event("paused", *by, f"automatic refits are paused for {Duration(seconds)}", state.pin, ended=ended)
+    return told, replace(state, pause=Pause(slot.now + seconds, *by))
+
+
+def resume(state: LedgerState, slot: Slot, by: Author) -> Change | None:
+    if not state.paused(slot.now):
+        return None
+    return Event("resumed", *by, "automatic refits may run again", state.pin), replace(state, pause=None)
+
+
+def _cancel(
+    state: LedgerState, slot: Slot, jobs: list[Job | None], why: str
+) -> tuple[tuple[JobResult, ...], LedgerState]:
+    ended: tuple[JobResult, ...] = ()
+    for job in filter(None, jobs):
+        told, state = state_machine.end(state, slot, job, "cancelled", why)
+        ended += told.ended
+    return ended, state

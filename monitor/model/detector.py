@@ -1,0 +1,134 @@
+"""Rows to verdicts: the one path that the daemon, a backtest and the gates all take."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.arrays import Mask, blocks
+from monitor.config.detect import DetectConfig, WindowConfig
+from monitor.config.values import Duration
+from monitor.detection.detector import Detector
+from monitor.detection.levels import terms
+from monitor.detection.quadratic_forms import flattest_band
+from monitor.detection.statistics import RowStatistics
+from monitor.detection.verdict import Streak, Verdict
+from monitor.detection.window import Window
+from monitor.errors import InputError
+from monitor.model.model import Model
+from monitor.schema.batch import Batch
+from monitor.schema.features import Matrix
+from monitor.schema.rows import Rows
+
+_WARMING = Streak()
+
+
+@dataclass(frozen=True)
+class Fed:
+    errors: Matrix  # of the scored rows, uncapped
+    missing: NDArray[np.int64]  # (width,)
+    verdicts: list[Verdict]
+
+
+class WindowedDetector:
+    """Every row, valid or not, counts towards a window. Memory does not grow with the window."""
+
+    def __init__(self, model: Model, window: WindowConfig, detect: DetectConfig, streak: Streak = _WARMING) -> None:
+        self._size, self._span, self._streak = window.rows, window.seconds, streak
+        self._width, self._categories = model.features.width, model.baseline.categories
+        self._lens = RowStatistics(
+            model.pca, not model.features.numbers, flattest_band(model.pca), model.baseline.damping
+        )
+        self._referee = Detector(model.baseline, self._lens, model.features.names, detect)
+        self._levels = model.baseline.levels
+        self._window = Window(0, self._width, len(self._categories))
+        self._opened_at = np.nan
+
+    @property
+    def pending(self) -> int:
+        """The rows in the open window."""
+        return self._window.rows
+
+    def feed(self, batch: Batch) -> Fed:
+        """Windows end with a message, so that a commit never divides one."""
+        rows, times = batch.rows, batch.times
+        errors: list[Matrix] = [np.empty(0)]
+        verdicts, missing = [], np.zeros(self._width, dtype=np.int64)
+        invalid = np.array(sorted(rows.problems), dtype=np.intp)
+        done = 0
+        while done < len(rows):
+            end = self._window_end(done, len(rows), times)
+            stop = len(rows) if end is None else batch.message_end(end)
+            for block in blocks(stop - done, self._width):
+                part = slice(done + block.start, done + block.stop)
+                errors.append(self._add(rows, part, invalid, missing))
+            if end is not None:
+                verdicts.append(self._close())
+            done = stop
+        return Fed(np.concatenate(errors), missing, verdicts)
+
+    def flush(self) -> Verdict | None:
+        """Close the open window if it has its count, whatever its span."""
+        return self._close() if self.pending >= self._size else None
+
+    def _window_end(self, start: int, count: int, times: Matrix) -> int | None:
+        """Where the open window ends, if it does so in this batch.
+
+        Once it has its count, it ends with the first row that is a span away from its first row, in either direction,
+        or that has no time. So a wrong stamp can close a window early, and can never hold one open.
+        """
+        if not self.pending:
+            self._opened_at = times[start]
+        first = start + max(self._size - self.pending, 1) - 1
+        if not self._span:
+            return first + 1 if first < count else None
+        step = max(self._size, 256)
+        for at in range(first, count, step):
+            with np.errstate(invalid="ignore"):
+                near = np.abs(times[at : at + step] - self._opened_at) < self._span
+            if not near.all():
+                return at + int(near.argmin()) + 1
+        return None
+
+    def _add(self, rows: Rows, part: slice, invalid: NDArray[np.intp], missing: NDArray[np.int64]) -> Matrix:
+        """Add rows to the open window and their gaps to `missing`. Returns their errors."""
+        window, valid = self._window, self._count(rows, part, invalid)
+        values = rows.values[part][valid]
+        if not len(values):
+            return np.empty(0)
+        for counts, category in zip(window.categories, self._categories, strict=True):
+            counts += category.count(rows.categories[category.name][part][valid])
+        scaled, gaps = self._lens.scaled(values)
+        missing -= window.missing
+        window.add_features(values, scaled, gaps)
+        missing += window.missing
+        self._lens.fill(scaled, gaps)
+        signals = self._lens.signals(scaled)
+        capped = terms(signals, self._levels.floor, self._levels.cap)
+        window.add_signals(capped, scaled, np.minimum((capped[1] + capped[2]) / (signals[1] + signals[2] + 1e-9), 1))
+        errors: Matrix = signals[0]
+        return errors
+
+    def _count(self, rows: Rows, part: slice, invalid: NDArray[np.intp]) -> Mask | slice:
+        """Count rows and their problems into the open window. Returns which of them are valid."""
+        self._window.rows += part.stop - part.start
+        own = invalid[slice(*invalid.searchsorted([part.start, part.stop]))] if len(invalid) else invalid
+        if not len(own):
+            return slice(None)
+        self._window.problems.update(map(rows.problems.__getitem__, own.tolist()))
+        valid = np.ones(part.stop - part.start, dtype=bool)
+        valid[own - part.start] = False
+        return valid
+
+    def _close(self) -> Verdict:
+        verdict = self._referee.verdict(self._window, self._streak)
+        self._streak = verdict.streak
+        self._window = Window(verdict.start + verdict.rows, self._width, len(self._categories))
+        return verdict
+
+
+def judge(model: Model, rows: Rows, detect: DetectConfig) -> Verdict:
+    """The verdict on these rows as one window, held to the limits for their number. Read its `finding`."""
+    if not len(rows):
+        raise InputError("there are no rows to judge")
+    return WindowedDetector(model, WindowConfig(len(rows), Duration(0)), detect).feed(Batch.of(rows)).verdicts[0]

@@ -1,0 +1,1 @@
+"""Backtests, and self-contained HTML: markup, charts and pages."""

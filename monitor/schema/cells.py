@@ -1,0 +1,100 @@
+"""What one cell means as a number, a vector or a time. Every format goes by these rules."""
+
+import math
+import re
+import sys
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.schema.category import NO_TEXT
+from monitor.schema.rows import Reason
+
+PLAIN_NUMBERS = frozenset({float, int, type(None)})
+NO_NUMBER = NO_TEXT | {"na", "n.a.", "none", "nil", "nat", "-", "--", "–", "—", "?", "."}
+LEADING_ZERO = re.compile(r"0\d+$")  # as a code has, and a measurement has not
+
+
+class Invalid(Exception):
+    """A message or a cell cannot be read."""
+
+    def __init__(self, reason: Reason) -> None:
+        self.reason: Reason = reason
+
+
+def number(cell: object) -> float:
+    """NaN where missing."""
+    if cell is None:
+        return math.nan
+    if isinstance(cell, str):
+        return _written_number(cell.strip())
+    if isinstance(cell, bool) or not isinstance(cell, int | float | Decimal):
+        raise Invalid("not_a_number")
+    try:
+        return float(cell)
+    except OverflowError:
+        return sys.float_info.max
+
+
+def _written_number(text: str) -> float:
+    if text.lower() in NO_NUMBER:
+        return math.nan
+    if "_" in text:  # Python alone reads 2024_01 as a number
+        raise Invalid("not_a_number")
+    try:
+        return float(text.replace("−", "-"))
+    except ValueError:
+        raise Invalid("not_a_number") from None
+
+
+def vector(cell: object) -> NDArray[np.float64] | None:
+    """A list of numbers, or one written out as "[1, 2]", "[1. 2.]" or "{1,2}". None where missing."""
+    if isinstance(cell, np.ndarray):
+        return cell
+    if isinstance(cell, str) and cell.strip()[:1] + cell.strip()[-1:] in ("[]", "{}"):
+        inner = cell.strip()[1:-1]
+        cell = inner.split("," if "," in inner else None)
+    if not isinstance(cell, list):
+        if math.isnan(number(cell)):
+            return None
+        raise Invalid("wrong_length")
+    kinds = set(map(type, cell))
+    if kinds <= PLAIN_NUMBERS or (kinds == {str} and "_" not in "".join(cell)):
+        try:
+            return np.fromiter(cell, np.float64, len(cell))
+        except (OverflowError, ValueError):
+            pass
+    return np.fromiter(map(number, cell), np.float64, len(cell))
+
+
+def seconds(cell: object) -> float:
+    """Epoch seconds from ISO 8601 text, a date, or an epoch number in s, ms, µs or ns. UTC unless it says otherwise."""
+    if isinstance(cell, datetime):
+        return (cell if cell.tzinfo else cell.replace(tzinfo=UTC)).timestamp()
+    if isinstance(cell, date):
+        return seconds(datetime.combine(cell, time()))
+    try:
+        return float(epoch_seconds(number(cell)))
+    except Invalid:
+        try:
+            return seconds(datetime.fromisoformat(str(cell).strip().removesuffix(" UTC")))
+        except ValueError:
+            raise Invalid("malformed") from None
+
+
+def epoch_seconds(values: Any) -> Any:
+    """The unit shows in the size: 1e11 is the year 5138 in seconds, and 1973 in milliseconds."""
+    size = abs(values)
+    return values / 1000.0 ** ((size >= 1e11) * 1 + (size >= 1e14) + (size >= 1e17))
+
+
+def sized_vector(cell: object, width: int) -> NDArray[np.float64] | float:
+    values = vector(cell)
+    if values is None:
+        return np.nan
+    if len(values) != width:
+        raise Invalid("wrong_length")
+    return values

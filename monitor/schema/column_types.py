@@ -1,0 +1,106 @@
+"""Tells from a sample of its cells whether a column holds numbers, vectors, times, codes or text."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable
+from datetime import date
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from monitor.schema.cells import LEADING_ZERO, PLAIN_NUMBERS, Invalid, number, vector
+from monitor.schema.coerce import Column
+
+ColumnType = Literal["number", "vector", "time", "text", "code"]
+
+_SAMPLE = 2000
+_MANY_NUMBERS = 20  # different ones; more than a set of codes would have
+_DRESSED_NUMBER = re.compile(r"[-+−(]?[$€£¥₹]? ?-?\d[\d.,'’ \xa0\u202f]*(?:[eE][-+]?\d+)? ?[%$€£¥₹]?[-)]?")
+_REPEATS = 5  # of each code, on average
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d\d){{1,2}}"
+    rf"|(?:\d\d?[- ]{_MONTH}|{_MONTH} \d\d?),?[- ](?:\d\d){{1,2}})(?:[T ]\d\d?:.*)?",
+    re.IGNORECASE,
+)
+_WITH_UNIT = re.compile(r"[-+−]?\d+([.,]\d+)?[ \xa0°][^\d\s]{1,6}")
+_ADDRESS = re.compile(r"\d+(?:\.\d+){2,}")  # or a version
+
+
+class Guess(NamedTuple):
+    kind: ColumnType
+    width: int = 0  # of a vector
+
+
+def guess(cells: Column) -> Guess | None:
+    """None while the column has no value. Lists that are not of numbers make a vector of no width."""
+    if isinstance(cells, np.ndarray):
+        if cells.ndim == 2:
+            return Guess("vector", cells.shape[1]) if cells.shape[1] else None
+        return None if np.isnan(cells).all() else Guess("time" if cells.dtype.kind == "M" else "number")
+    present = sampled([cell for cell in cells if cell is not None and not _fits(cell, _blank)])
+    if not present:
+        return None
+    lists = [cell for cell in present if isinstance(cell, list | dict | np.ndarray) or _fits(cell, _written_vector)]
+    if 2 * len(lists) > len(present):
+        widths = Counter(width for cell in lists if (width := _fits(cell, _length)))
+        return Guess("vector", widths.most_common(1)[0][0] if 2 * widths.total() > len(lists) else 0)
+    if set(map(type, present)) <= PLAIN_NUMBERS:
+        return Guess("number")
+    texts = [str(cell).strip() for cell in present]
+    dates = sum(isinstance(c, date) or bool(_DATE.fullmatch(t)) for c, t in zip(present, texts, strict=True))
+    if 2 * dates > len(texts):
+        return Guess("time")
+    return Guess("number" if 2 * sum(map(_numeric, texts)) >= len(texts) or many_numbers(set(texts)) else "text")
+
+
+def are_codes(cells: Column, typed: bool) -> bool:
+    """Whether numbers are labels: digits with a leading zero, or a few whole numbers in a column typed as text."""
+    if isinstance(cells, np.ndarray) or not set(map(type, cells)) <= {str, type(None)}:
+        return False
+    texts = [cell.strip() for cell in sampled(cells) if cell is not None]
+    numbers = set(filter(_numeric, set(texts)))
+    if not all(map(str.isdigit, numbers)):
+        return False
+    few = len(numbers) <= min(_MANY_NUMBERS, len(texts) / _REPEATS)
+    return (typed and few) or any(map(LEADING_ZERO.match, numbers))
+
+
+def sampled(cells: list[Any]) -> list[Any]:
+    return cells[:: max(1, len(cells) // _SAMPLE) | 1]
+
+
+def _fits(cell: object, test: Callable[[Any], Any]) -> Any:
+    try:
+        return test(cell)
+    except Invalid:
+        return None
+
+
+def _blank(cell: object) -> bool:
+    return isinstance(cell, str | float) and math.isnan(number(cell))
+
+
+def _length(cell: object) -> int:
+    values = vector(cell)
+    return 0 if values is None else len(values)
+
+
+def _written_vector(cell: object) -> bool:
+    if not (isinstance(cell, str) and cell.lstrip().startswith(("[", "{"))):
+        return False
+    return bool(re.match(r"\s*[\[{]\s*-?\.?\d", cell)) and cell.rstrip().endswith(("]", "}"))
+
+
+def _numeric(text: str | None) -> bool:
+    if text is None or _ADDRESS.fullmatch(text):
+        return False
+    if measure := _WITH_UNIT.fullmatch(text):
+        return bool(measure[1])  # "3 years" may well be a category
+    return bool(_DRESSED_NUMBER.fullmatch(text)) or math.isfinite(_fits(text, number) or math.nan)
+
+
+def many_numbers(distinct: set[Any]) -> bool:
+    numbers = sum(_numeric(text) or bool(_WITH_UNIT.fullmatch(text or "")) for text in distinct)
+    return numbers > _MANY_NUMBERS and 2 * numbers > len(distinct)

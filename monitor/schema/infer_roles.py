@@ -1,0 +1,119 @@
+"""Settles what each column of a training table is: a number, a vector, a category, or something to leave out."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from monitor.config.model import ModelConfig
+from monitor.errors import InputError
+from monitor.schema.columns import as_texts
+from monitor.schema.features import MAX_FEATURES, Features, Table
+from monitor.schema.infer_types import NESTED, TypeInference
+from monitor.schema.names import Names
+from monitor.schema.role_rules import DATES, number_role, text_role
+from monitor.wording import did_you_mean, listed
+
+EMPTY, EXCLUDED = "no values", "excluded by the recipe"
+_NO_REMEDY = (EMPTY, DATES, NESTED)
+
+
+class Roles(NamedTuple):
+    features: Features
+    left_out: dict[str, str]  # columns, each with the reason
+    notes: Sequence[str]  # from the reading of the tables
+
+    @property
+    def warnings(self) -> list[str]:
+        notes = []
+        for reason in dict.fromkeys(self.left_out.values()):
+            names = listed([name for name, why in self.left_out.items() if why == reason])
+            remedy = "" if reason in _NO_REMEDY else " If that is wrong, list it in `include`."
+            if reason != EXCLUDED:
+                notes.append(f"Left out of the features: {names} ({reason}).{remedy}")
+        return [*notes, *self.notes]
+
+
+def infer_roles(tables: Sequence[Table], recipe: ModelConfig, settler: TypeInference | None = None) -> Roles:
+    """`tables` are stretches of the training rows, in order, and `settler` is what made them."""
+    unread = settler.left_out if settler else {}
+    present = list(dict.fromkeys(name for table in (*tables, unread) for name in table))
+    recipe = _respelled(recipe, present)
+    _check_named(recipe, present)
+    numbers, vectors, categories, left_out = [], [], [], {}
+    for name in dict.fromkeys([*recipe.columns, *present]):
+        if name in recipe.exclude or (recipe.columns and name not in recipe.wanted):
+            left_out[name] = EXCLUDED
+            continue
+        parts = [table[name] for table in tables if name in table]
+        role = unread.get(name) or _role(name, parts, recipe)
+        if role == "number":
+            numbers.append(name)
+        elif role == "vector":
+            vectors.append((name, _vector_width(name, parts)))
+        elif role == "category":
+            categories.append(name)
+        else:
+            left_out[name] = role
+    roles = Roles(
+        Features(tuple(numbers), tuple(vectors), tuple(categories)), left_out, settler.warnings if settler else ()
+    )
+    _check_width(len(numbers) + sum(width for _, width in vectors), roles)
+    return roles
+
+
+def _respelled(recipe: ModelConfig, present: list[str]) -> ModelConfig:
+    """With its names as the rows spell them."""
+    keys = ("columns", "include", "exclude", "categories")
+    try:
+        return replace(recipe, **{key: tuple(Names(getattr(recipe, key)).spelled_in(present)) for key in keys})
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def _check_named(recipe: ModelConfig, present: list[str]) -> None:
+    for name in recipe.wanted + recipe.exclude:
+        if name not in present:
+            hint = did_you_mean(name, present)
+            raise InputError(
+                f"the recipe names a column {name!r} that the rows lack.{hint} They have: {listed(present)}"
+            )
+
+
+def _check_width(width: int, roles: Roles) -> None:
+    if width > MAX_FEATURES:
+        raise InputError(f"the rows have {width:,} numeric features, and the limit is {MAX_FEATURES:,}")
+    if width < 2:
+        texts = [f"Read as text: {listed(roles.features.categories)}."] if roles.features.categories else []
+        problem = f"a PCA needs at least two numeric features, and the rows have {width}."
+        raise InputError(" ".join([problem, *texts, *roles.warnings]))
+
+
+def _vector_width(name: str, parts: list[NDArray[Any]]) -> int:
+    widths = {part.shape[1] for part in parts if part.ndim == 2 and not np.isnan(part[:, :1]).all()}
+    if len(widths) > 1:
+        raise InputError(f"the vectors of column {name!r} differ in length: {min(widths)} and {max(widths)}")
+    return int(max(widths or {part.shape[1] for part in parts if part.ndim == 2}))
+
+
+def _role(name: str, parts: list[NDArray[Any]], recipe: ModelConfig) -> str:
+    """One of the kept roles, or the reason to leave the column out."""
+    wanted = name in recipe.wanted
+    if vectors := [part for part in parts if part.ndim == 2]:
+        if name in recipe.categories:
+            raise InputError(f"column {name!r} holds vectors, so it cannot be a category")
+        return "vector" if any(np.isfinite(part).any() for part in vectors) else EMPTY
+    if name in recipe.categories:
+        return "category"
+    if any(part.dtype.kind == "M" for part in parts):
+        if wanted:
+            raise InputError(f"column {name!r} holds dates, which cannot be a feature; turn them into numbers first")
+        return DATES
+    if any(part.dtype == object for part in parts):
+        texts = [text for part in parts for text in as_texts(part).tolist() if text is not None]
+        return EMPTY if not texts else "category" if wanted else text_role(texts)
+    values = np.concatenate(parts)
+    values = values[np.isfinite(values)]
+    return EMPTY if not len(values) else "number" if wanted else number_role(name, values)

@@ -1,0 +1,160 @@
+"""Settles what each column holds when there is no model yet to say: numbers, vectors, times or text.
+
+The first values of a column decide, and later ones are held to that. A cell that does not fit is never a reason to
+turn a column of numbers into text: a few words count as missing, with a warning, and anything more is an error.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.config.model import ModelConfig
+from monitor.errors import InputError
+from monitor.schema.cells import number, seconds
+from monitor.schema.coerce import Column, category_column, convert, vector_column
+from monitor.schema.column_types import ColumnType, are_codes, guess, many_numbers, sampled
+from monitor.schema.features import MAX_FEATURES
+from monitor.schema.names import Names, Spellings, quoted
+from monitor.wording import listed
+
+NESTED, FOLDER_DATE = "lists of something other than numbers", "a date in the folder names"
+
+_FEW_STRAYS, _STRAY_SHARE = 3, 0.05
+
+
+@dataclass
+class _State:
+    kind: ColumnType
+    width: int = 0
+    cells: int = 0
+    strays: int = 0
+    first_stray: str = ""
+
+
+class TypedTable(dict[str, NDArray[Any]]):
+    """A Table that knows its Settler, whose `left_out` and `warnings` are complete after the last table."""
+
+    settler: "TypeInference"
+
+
+class TypeInference:
+    """Turns the chunks of one file, or of one sample of messages, into Tables that agree on each column's type.
+
+    Until a column has had a value it is all NaN, whatever it turns out to be.
+    """
+
+    def __init__(self, source: str, recipe: ModelConfig | None, *, live: bool) -> None:
+        recipe = recipe or ModelConfig()
+        self._source = source
+        self._categories, self._excluded = Names(recipe.categories), Names(recipe.exclude)
+        self._only = Names(recipe.wanted) if recipe.columns else None
+        self._included, self._wanted = Names(recipe.include), Names(recipe.wanted)
+        self._live = live  # messages cannot be mended, so any few bad cells are passed over
+        self._spellings = Spellings()
+        self._states: dict[str, _State] = {}
+        self._rows = 0
+        self.left_out: dict[str, str] = {}  # columns, each with the reason
+        self.notes: list[str] = []  # what the reader has to say
+
+    def is_text(self, name: str) -> bool:
+        """Whether a reader should hand over the column's cells as written, even where they look like numbers."""
+        return name in self._categories or (name in self._states and self._states[name].kind in ("text", "code"))
+
+    def is_new(self, name: str) -> bool:
+        return name not in self._states
+
+    def leave_out(self, name: str, reason: str) -> None:
+        """Unless the recipe asks for the column."""
+        if name not in self._wanted:
+            self.left_out[name] = reason
+
+    def table(self, columns: Mapping[str, Column], *, typed: bool = False) -> TypedTable:
+        """`typed` says that the format gives each column a type, so that digits held as text were meant as text."""
+        table = TypedTable()
+        table.settler = self
+        for name, cells in self._spellings.unify(columns).items():
+            if name not in self.left_out and (column := self._column(name, cells, typed)) is not None:
+                table[name] = column
+        self._rows += len(next(iter(columns.values()), ()))
+        return table
+
+    @property
+    def warnings(self) -> list[str]:
+        notes = [
+            f"Column {quoted(name)} has {state.strays:,} unreadable cell(s), taken as missing, {state.first_stray}."
+            for name, state in self._states.items()
+            if state.strays
+        ]
+        if codes := [name for name, state in self._states.items() if state.kind == "code"]:
+            notes.append(f"Read as codes, not as numbers: {listed(codes)}. List a measurement in `include`.")
+        return [*self.notes, *notes]
+
+    def _column(self, name: str, cells: Column, typed: bool) -> NDArray[Any] | None:
+        if name in self._excluded or (self._only and name not in self._only):
+            return np.full(len(cells), np.nan)
+        state = self._states.get(name) or self._first(name, cells, typed)
+        if state is None:
+            return None if name in self.left_out else np.full(len(cells), np.nan)
+        self._states[name] = state
+        if state.width > MAX_FEATURES:
+            raise self._error(name, f"has {state.width:,} values a row, over the limit of {MAX_FEATURES:,} features")
+        if state.kind == "time":
+            return _times(cells)
+        if state.kind in ("text", "code"):
+            return self._texts(name, state, cells)
+        values, faults = vector_column(cells, state.width) if state.width else convert(cells, number)
+        self._tolerate(name, state, cells, list(faults))
+        return values
+
+    def _first(self, name: str, cells: Column, typed: bool) -> _State | None:
+        if name in self._categories and getattr(cells, "ndim", 1) == 1:
+            return _State("text")
+        if (found := guess(cells)) is None:
+            return None
+        if found.kind == "vector" and not found.width:
+            self.left_out[name] = NESTED
+            return None
+        if found.kind == "number" and name not in self._included and are_codes(cells, typed):
+            return _State("code")
+        return _State(*found)
+
+    def _texts(self, name: str, state: _State, cells: Column) -> NDArray[np.object_]:
+        texts, _ = category_column(cells if isinstance(cells, list) else cells.tolist())
+        if state.kind == "text" and name not in self._categories and many_numbers(set(sampled(texts.tolist()))):
+            raise self._error(name, f"starts as text, yet holds numbers in the rows after row {self._rows:,}")
+        return texts
+
+    def _tolerate(self, name: str, state: _State, cells: Column, strays: list[int]) -> None:
+        state.cells += len(cells)
+        if not strays:
+            return
+        # A stray with a digit, #DIV/0! aside, is a number in another dress. Dropping those would bias the fit.
+        dressed = [] if self._live else [row for row in strays if re.match(r"[^#]*\d", str(cells[row]))]
+        row = (dressed or strays)[0]
+        where = f"row {self._rows + row + 1:,}" + ("" if self._live else f", {quoted(cells[row])}")
+        state.strays += len(strays)
+        state.first_stray = state.first_stray or f"the first in {where}"
+        if dressed or state.strays > max(_FEW_STRAYS, _STRAY_SHARE * state.cells):
+            holds = f"lists of {state.width} numbers" if state.width else "numbers"
+            raise self._error(
+                name,
+                f"holds {holds}, but {state.strays:,} of its first {state.cells:,} cells cannot be read as such "
+                f"({where}). Write numbers plainly, as in 1234.5, and leave a missing one empty",
+            )
+
+    def _error(self, name: str, problem: str) -> InputError:
+        return InputError(
+            f"{self._source}: column {quoted(name)} {problem}. "
+            "If it is not a numeric feature, list it under `model.categories` or `model.exclude`"
+        )
+
+
+def _times(cells: Column) -> NDArray[np.datetime64]:
+    if isinstance(cells, np.ndarray) and cells.dtype.kind == "M":
+        return cells
+    with np.errstate(invalid="ignore", over="ignore"):
+        return (convert(cells, seconds)[0] * 1e6).astype("datetime64[us]")

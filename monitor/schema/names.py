@@ -1,0 +1,107 @@
+"""Field names: dotted paths for nested fields, matched whatever their letter case and surrounding spaces."""
+
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, TypeVar
+
+from monitor.errors import InputError
+from monitor.schema.cells import Invalid
+from monitor.schema.features import Features
+from monitor.schema.limits import MAX_DEPTH, MAX_FIELDS, MAX_NAME_LENGTH
+
+KeyPath = tuple[str, ...]
+_T = TypeVar("_T")
+
+# The name of the one column in data that comes without names: a .npy file, a bare array, raw float32.
+UNNAMED = "x"
+
+
+def fold(name: str) -> str:
+    return unicodedata.normalize("NFC", ".".join(part.strip() for part in name.casefold().split(".")))
+
+
+def columns_of(features: Features) -> tuple[str, ...]:
+    """The numbers, then the vectors, then the categories."""
+    return (*features.numbers, *(name for name, _ in features.vectors), *features.categories)
+
+
+def quoted(text: object) -> str:
+    """A name or a cell, short and printable, for an error message."""
+    text = str(text)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+class Names:
+    """Finds wanted names among the keys of a message or the columns of a file. An exact match comes first."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = tuple(names)
+        self._exact = frozenset(self.names)
+        self._folded = [fold(name) for name in self.names]
+        self._any_folded = frozenset(self._folded)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._exact or fold(key) in self._any_folded
+
+    def spelled_in(self, keys: Collection[str]) -> Sequence[str]:
+        """Each name as `keys` spells it; unchanged where they lack it."""
+        spare = set(keys) - self._exact
+        if not spare or len(keys) - len(spare) == len(self._exact):
+            return self.names
+        others = {fold(key): key for key in keys if key in spare}
+        return [n if n in keys else others.get(folded, n) for n, folded in zip(self.names, self._folded, strict=True)]
+
+
+class Spellings:
+    """Gives each column the first spelling seen of its name, over many messages or files."""
+
+    def __init__(self) -> None:
+        self.names: dict[str, None] = {}
+        self._first: dict[str, str] = {}
+
+    def unify(self, fields: Mapping[str, _T]) -> Mapping[str, _T]:
+        if fields.keys() <= self.names.keys():
+            return fields
+        unified: dict[str, _T] = {}
+        for key, value in fields.items():
+            name = key if key in self.names else self._first.get(fold(key), _tidy(key))
+            if name != key and (name in fields or name in unified):  # as in a table that has both x and X
+                name = key
+            unified[self._register(name)] = value
+        return unified
+
+    def _register(self, name: str) -> str:
+        if name not in self.names:
+            if len(name) > MAX_NAME_LENGTH:
+                raise InputError(f"the name {quoted(name)} is over the limit of {MAX_NAME_LENGTH} characters")
+            if len(self.names) == MAX_FIELDS:
+                raise InputError(f"the rows hold more than the limit of {MAX_FIELDS:,} different fields")
+            self.names[name] = None
+            self._first.setdefault(fold(name), name)
+        return name
+
+
+def _tidy(key: str) -> str:
+    return key.strip().encode(errors="replace").decode()  # JSON can spell half of a surrogate pair
+
+
+def leaves(record: dict[str, Any], whole: Callable[[str], bool], at: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
+    """Each value with its path. An object stays whole where `whole` accepts its name, and past the limits."""
+    for key, value in record.items():
+        path = (*at, str(key))
+        if type(value) is dict and len(path) < MAX_DEPTH:
+            name = ".".join(path)
+            if len(name) < MAX_NAME_LENGTH and not whole(name):
+                yield from leaves(value, whole, path)
+                continue
+        yield path, value
+
+
+def flatten(record: dict[str, Any], whole: Callable[[str], bool] = lambda name: False) -> dict[str, Any]:
+    """{"a": {"b": 1}} as {"a.b": 1}."""
+    if dict in set(map(type, record.values())):
+        record = {".".join(path): value for path, value in islice(leaves(record, whole), MAX_FIELDS + 1)}
+    if len(record) > MAX_FIELDS:
+        raise Invalid("too_large")
+    return record

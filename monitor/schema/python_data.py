@@ -1,0 +1,171 @@
+"""The arrays, lists and data frames that Python callers pass, as tables and matrices."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from monitor.config.model import ModelConfig
+from monitor.errors import InputError
+from monitor.schema.cells import Invalid, number
+from monitor.schema.coerce import Column, convert, record_columns, vector_column
+from monitor.schema.columns import to_matrix
+from monitor.schema.features import Features, Matrix, Table
+from monitor.schema.infer_types import TypeInference
+from monitor.schema.limits import MAX_FIELDS
+from monitor.schema.names import UNNAMED, Names, flatten
+
+
+class Frame(Protocol):
+    """A pandas or Polars DataFrame, or an Arrow table."""
+
+    @property
+    def columns(self) -> Any: ...
+
+    def __getitem__(self, name: Any, /) -> Any: ...
+
+
+Data = ArrayLike | Frame | Mapping[str, Any] | Collection[Mapping[str, Any]]
+
+
+def as_array(data: Any, width: int | None = None, unit: str = "features") -> Matrix:
+    """One row or many, in float32 if that is what they are and otherwise in float64."""
+    if hasattr(data, "nnz"):
+        raise InputError(
+            "sparse matrices are not supported: centring makes them dense, and without it the result is no PCA. "
+            "Pass `.toarray()` if that fits in memory, or reduce them first, for example with TruncatedSVD"
+        )
+    try:
+        array = np.ma.filled(data.astype(float), np.nan) if hasattr(data, "fill_value") else np.asarray(data)
+        if array.dtype.kind in "cMm":
+            raise TypeError(f"got {array.dtype}")
+        array = array if array.dtype == np.float32 else array.astype(float, copy=False)
+    except (TypeError, ValueError) as error:
+        raise InputError("expected rows of equal length that hold only real numbers") from error
+    if array.ndim not in (1, 2) or width not in (None, array.shape[-1]):
+        raise InputError(f"expected rows of {width or 'several'} {unit}, but the shape is {array.shape}")
+    return array
+
+
+def as_table(data: Data, recipe: ModelConfig | None = None) -> Table:
+    """By the rules that a file is read by."""
+    columns = _named(data)
+    if columns is not None:
+        return TypeInference("the rows", recipe, live=False).table(_convert(_flat(columns)), typed=True)
+    array = as_array(data)
+    if array.ndim != 2:
+        raise InputError(f"expected a 2-D array with a row for each sample, but the shape is {array.shape}")
+    return {UNNAMED: array}
+
+
+def as_matrix(data: Data, features: Features) -> Matrix:
+    """The rows in the order of the features; 1-D if `data` is a single row."""
+    columns = None if isinstance(data, np.ndarray) and not data.dtype.names else _named(data)
+    if columns is None:
+        return as_array(data, features.width)
+    widths = {**dict.fromkeys(features.numbers, 0), **dict(features.vectors)}
+    if not widths.keys() <= columns.keys():
+        columns = _flat(columns)
+    keys = Names(widths).spelled_in(columns)
+    if absent := [key for key in keys if key not in columns]:
+        if list(widths) == [UNNAMED] and hasattr(data, "columns"):
+            return as_array(data, features.width)
+        raise InputError(f"the rows lack {len(absent)} of the model's columns, the first being {absent[0]!r}")
+    single = np.ndim(columns[keys[0]]) == 0 if features.numbers else _is_one_vector(columns[keys[0]])
+    found = _convert({name: [columns[key]] if single else columns[key] for name, key in zip(widths, keys, strict=True)})
+    values, _ = to_matrix({name: _numbers(name, found[name], width) for name, width in widths.items()}, features)
+    return values[0] if single else values
+
+
+def _numbers(name: str, cells: Column, width: int) -> Matrix:
+    values, faults = vector_column(cells, width) if width else convert(cells, number)
+    for row, reason in faults.items():
+        raise InputError(f"row {row} cannot be read: {reason.replace('_', ' ')} in {name!r}")
+    return values
+
+
+def _is_one_vector(column: Any) -> bool:
+    return isinstance(next(iter(column), None), Real)
+
+
+def _named(data: Any) -> dict[str, Any] | None:
+    """The columns by name, or None for data whose columns have only positions."""
+    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+        return {str(name): [row.get(name) for row in data] for name in dict.fromkeys(n for row in data for n in row)}
+    # A pandas Series with named labels is one row of a DataFrame.
+    if isinstance(data, Mapping) or (
+        hasattr(data, "to_frame") and isinstance(next(iter(getattr(data, "index", ())), 0), str)
+    ):
+        return {str(name): column for name, column in data.items()}
+    if isinstance(data, np.ndarray):
+        return {name: data[name] for name in data.dtype.names} if data.dtype.names else None
+    names = list(data.column_names if hasattr(type(data), "column_names") else getattr(data, "columns", ()))
+    if len(set(names)) < len(names):
+        raise InputError(f"two columns are named {max(names, key=names.count)!r}")
+    return {str(name): data[name] for name in names} or None
+
+
+def _flat(columns: Mapping[str, Any]) -> dict[str, Any]:
+    """With the fields of nested mappings and Arrow structs under dotted names."""
+    flat: dict[str, Any] = {}
+    try:
+        for name, column in flatten(dict(columns)).items():
+            cells = _cells(column)
+            if cells.dtype == object and cells.ndim == 1 and dict in set(map(type, cells)):
+                records = [flatten({name: cell}) for cell in _present(cells.tolist())]
+                flat.update(record_columns(records, dict.fromkeys(key for record in records for key in record)))
+            else:
+                flat[name] = column if cells.dtype == object else cells[()]
+    except Invalid:
+        raise InputError(f"the rows hold more than the limit of {MAX_FIELDS:,} different fields") from None
+    return flat
+
+
+def _cells(column: Any) -> NDArray[Any]:
+    return np.fromiter(column, dtype=object) if isinstance(column, list | tuple) else np.asarray(column)
+
+
+def _convert(columns: Mapping[str, Any]) -> dict[str, Column]:
+    table = {name: _column(name, column) for name, column in columns.items()}
+    if len(set(map(len, table.values()))) > 1:
+        raise InputError("the columns differ in length")
+    return table
+
+
+def _column(name: str, column: Any) -> Column:
+    array = _cells(column)
+    if array.ndim not in (1, 2):
+        raise InputError(f"column {name!r} must hold a number, a text or a vector for each row")
+    if array.ndim == 2:
+        return as_array(array)
+    if array.dtype.kind in "iuf":
+        return array.astype(float, copy=False)
+    if array.dtype.kind == "m":
+        seconds: Matrix = array / np.timedelta64(1, "s")
+        return seconds
+    return array if array.dtype.kind == "M" else _objects(_present(array.tolist()))
+
+
+def _objects(cells: list[Any]) -> Column:
+    kinds = set(map(type, cells)) - {type(None)}
+    if bool not in kinds and all(issubclass(kind, Real | Decimal) for kind in kinds):
+        return np.array(cells, dtype=float)
+    if all(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
+        first = next(cell for cell in cells if cell is not None)
+        gap = np.full(len(first), np.nan, dtype=np.float32)
+        with suppress(InputError):
+            if not isinstance(next(iter(first), 0), str | bool | np.bool_):
+                return as_array([gap if cell is None else cell for cell in cells])
+    return [cell.tolist() if isinstance(cell, np.ndarray | np.generic) else cell for cell in cells]
+
+
+def _present(cells: list[Any]) -> list[Any]:
+    return [None if _is_missing(cell) else cell for cell in cells]
+
+
+def _is_missing(cell: Any) -> bool:
+    return cell != cell if isinstance(cell, float) else type(cell).__name__ in ("NAType", "NaTType")

@@ -1,0 +1,98 @@
+"""What a column looks like, by its name and values: a number, a category, or else the reason that it is neither."""
+
+import re
+
+import numpy as np
+
+from monitor.schema.features import Matrix
+
+MAX_CATEGORIES = 200
+# With fewer values than this, a pattern in them is no evidence.
+_ENOUGH = 20
+# A table shorter than this may well have been sorted by hand.
+_LONG = 50
+
+_ID = re.compile(r"(.* )?(id|uuid|guid)|id .*|(kafka|partition|record) offset")
+_COUNTER = re.compile(r"index|idx|row|key|offset|unnamed \d+|index level \d+|(.* )?(seq|sequence|serial|no|nr|number)")
+_RUNNING = re.compile(r".* total|(.* )?(cum|cumsum|cumulative|counter|uptime|elapsed|odometer)( .*)?")
+_CLOCK = re.compile(r"t|ts|time|date|datetime|epoch|(.* )?timestamp( .*)?")
+_TIME = re.compile(r"(\b(t|ts|epoch|unix|at|when|created|updated|modified|seen)|time|stamp|date)\b")
+_TIME_UNIT = re.compile(r"\b(s|secs?|seconds|ms|millis|us|micros|ns|nanos|dt|utc)\b|(edat|edon)\b")
+_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?([T ].*)?|\d\d?[-/.]\d\d?[-/.]\d{4}([T ,].*)?|\d\d?:\d\d:\d\d.*")
+_EPOCH = (6.3e8, 4.1e9)  # the years 1990 to 2100, in seconds
+
+IDENTIFIER, TIMESTAMP, DATES = "an identifier", "a timestamp", "dates or times"
+RISING = "it keeps rising or falling, as an identifier, a counter or a clock does"
+
+
+def text_role(texts: list[str]) -> str:
+    distinct = set(texts)
+    if all(map(_DATE.fullmatch, distinct)):
+        return DATES
+    if len(distinct) > max(len(texts) / 2, _ENOUGH / 2) or 2 < len(distinct) == len(texts):
+        return "free text" if any(" " in text for text in distinct) else IDENTIFIER
+    return "category" if len(distinct) <= MAX_CATEGORIES else f"text with over {MAX_CATEGORIES} different values"
+
+
+def number_role(name: str, values: Matrix) -> str:
+    """Order alone never counts against fractions, since a file may be sorted by a measurement."""
+    words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+", name)).lower()
+    if _is_timestamp(words, values):
+        return TIMESTAMP
+    if _RUNNING.fullmatch(words) and len(values) >= _LONG and _ordered(values) and len(np.unique(values)) > 3:
+        return RISING
+    if (values[:100] % 1).any() or (values % 1).any():
+        return "number"
+    distinct = np.unique(values)
+    unique = len(distinct) == len(values)
+    if _are_days(distinct):
+        return TIMESTAMP
+    if _ID.fullmatch(words):
+        return "category" if len(distinct) <= min(MAX_CATEGORIES, len(values) / 10) else IDENTIFIER
+    if unique and (not words or _COUNTER.fullmatch(words)) and _ordered(values):
+        return IDENTIFIER
+    running = unique and len(values) >= _ENOUGH and np.mean(np.diff(distinct) == 1) >= 0.99
+    return IDENTIFIER if running else RISING if _keeps_going(values, jitter=unique) else "number"
+
+
+def _are_days(distinct: Matrix) -> bool:
+    """Dates written as 20260131."""
+    if not 19900101 <= distinct[0] <= distinct[-1] <= 21001231:
+        return False
+    month, day = np.divmod(distinct % 10_000, 100)
+    return bool(((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all())
+
+
+def _is_timestamp(words: str, values: Matrix) -> bool:
+    low, high = values.min(), values.max()
+    epoch = any(_EPOCH[0] * unit <= low and high <= _EPOCH[1] * unit for unit in (1, 1e3, 1e6, 1e9))
+    if _CLOCK.fullmatch(words) and len(values) >= _ENOUGH and len(words) > 1 and _ordered(values):
+        return True
+    if not epoch:
+        return False
+    if _TIME.search(words) and (high < 1.25 * low or _ordered(values)):
+        return True
+    # A name such as ingest_ms says less, so the span must be as narrow as a few months.
+    if _TIME_UNIT.search(words) and low < high < 1.02 * low:
+        return True
+    steps = np.diff(values)
+    even = len(values) >= _ENOUGH and np.mean((steps > 0) & np.isclose(steps, np.median(steps), 1e-3)) >= 0.9
+    return bool(even) or _keeps_going(values, jitter=True)
+
+
+def _keeps_going(values: Matrix, *, jitter: bool) -> bool:
+    """Whether the column moves one way through all the rows, so that later ones must leave its range.
+
+    A cycle such as the hour comes back, a rare step stands still for long, and noise goes both ways. With `jitter`,
+    neighbours may be out of order, as ids and times are that several writers gave.
+    """
+    if len(values) < _LONG or not _ordered(values[:: max(1, len(values) // 200) if jitter else 1]):
+        return False
+    steps = np.sign(np.diff([np.median(tenth) for tenth in np.array_split(values, 10)]))
+    return bool(abs(steps.sum()) >= 8)
+
+
+def _ordered(values: Matrix) -> bool:
+    steps = np.diff(values)
+    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    return bool(min(rises, falls) < 0.05 * (rises + falls))

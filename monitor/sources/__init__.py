@@ -1,0 +1,1 @@
+"""Kafka topics and growing files: followed as a group member, or read back by offset."""

@@ -1,0 +1,57 @@
+"""The two ways to read a topic or a growing file: following it as a group member, and reading ranges back."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from monitor.schema.messages import Messages
+from monitor.schema.rows import Problem
+
+NO_END = 2**62  # an offset that no partition reaches
+COMMIT_SECONDS = 1.0
+# A record time further ahead of the clock than this is not believed. Kafka 4 refuses such records by default.
+FUTURE_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Polled:
+    messages: Messages  # merged over partitions by record time
+    skipped: int = 0  # offsets passed over unread: by the rate budget, by retention, or in a corrupt batch
+    # Set when the partitions in hand changed: each one, with the note of its last commit. Reading has gone back to
+    # the committed offsets, and `messages` follows on from there.
+    assigned: Mapping[int, str] | None = None
+
+
+class Source(Protocol):
+    """Used by one thread. No call blocks for more than a few seconds; each raises Unavailable in an outage."""
+
+    def poll(self, timeout: float) -> Polled: ...
+
+    def commit(self, positions: Mapping[int, tuple[int, str]]) -> None:
+        """Record, for each partition, the next offset to read and a note. A commit lost to a rebalance is no error.
+
+        Commits are cheap: the newest is sent within a second or so, before a rebalance, and on `close`.
+        """
+
+    def rewind(self) -> None:
+        """Go back to the last commit, sent yet or not. This stays in the group, sets no `assigned` and cannot fail."""
+
+    def reject(self, messages: Messages, problems: Mapping[int, Problem]) -> None:
+        """Copy invalid messages to the dead-letter topic, if there is one, before any later commit."""
+
+    def lag(self) -> int:
+        """Ask how many offsets wait in the partitions in hand. This is what tells idle from disconnected."""
+
+    def close(self) -> None: ...
+
+
+class Replay(Protocol):
+    """Reads all partitions by offset, outside any group. Each call raises Unavailable in an outage."""
+
+    def extent(self, since: float | None = None, until: float | None = None) -> dict[int, range]:
+        """Each partition's retained offsets, between two record times where given. A file has no times to go by."""
+
+    def read(self, partition: int, spans: Sequence[range]) -> Iterator[Messages]:
+        """The messages in rising spans of offsets, in batches of bounded size."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""Bytes on a folder or a bucket."""

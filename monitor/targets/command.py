@@ -1,0 +1,83 @@
+"""The user's own program, run with a version's artefact before that version is pinned."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from monitor.config.targets import CommandConfig
+from monitor.errors import DriftmonError, InputError
+from monitor.model.artefact import dumps
+from monitor.model.model import Model
+from monitor.schema.features import Features
+from monitor.store.generation import Generation
+from monitor.targets import supervise
+from monitor.targets.base import Fence
+
+_POLL_SECONDS = 0.2
+
+
+class CommandTarget:
+    def __init__(self, config: CommandConfig) -> None:
+        self.name = config.name
+        self._config = config
+        self._program = str(config.command[0])
+
+    def check(self, features: Features | None, store_id: str | None) -> str:
+        """Names only the program, since its arguments may hold secrets."""
+        directory = Path(self._config.directory or ".").absolute()
+        if not directory.is_dir():
+            raise InputError(f"target {self.name!r}: the `directory` {directory} does not exist")
+        is_path = "/" in self._program
+        if not shutil.which(directory / self._program if is_path else self._program):
+            where = f"from {directory}" if is_path else "on the PATH"
+            raise InputError(f"target {self.name!r}: found no executable {self._program!r} {where}; no shell is used")
+        return f"runs {self._program} for at most {self._config.timeout}"
+
+    def sample(self, features: Features, count: int) -> None:
+        return None
+
+    def behind(self, generation: Generation) -> bool:
+        return False
+
+    def sync(self, model: Model, previous: Generation | None, lease: Fence) -> Generation:
+        lease.check()
+        self.check(None, None)
+        with tempfile.TemporaryDirectory(prefix="driftmon-") as folder:
+            artefact = Path(folder, f"{model.version}.model")
+            artefact.write_bytes(dumps(model))
+            facts = {"model": artefact, "version": model.version, "store_id": lease.store_id, "epoch": lease.epoch}
+            failure = self._run({name: str(value) for name, value in facts.items()}, lease)
+        if failure:
+            raise DriftmonError(f"target {self.name!r}: {self._program} {failure}; its output is in the runner's log")
+        return Generation(str(model.version), location=None, rows=0)
+
+    def publish(self, generation: Generation, lease: Fence) -> None:
+        """What the program writes is its own to name."""
+
+    def sweep(self, keep: Sequence[Generation], lease: Fence) -> None:
+        """What the program writes is its own to delete."""
+
+    def _run(self, facts: dict[str, str], lease: Fence) -> str:
+        """How the program failed, or "" if it did not."""
+        words = [re.sub(r"\{(model|version)\}", lambda name: facts[name[1]], str(w)) for w in self._config.command]
+        with subprocess.Popen(
+            [sys.executable, "-I", supervise.__file__, repr(float(self._config.timeout)), *words],
+            stdin=subprocess.PIPE,  # closed as this block ends, or as this process dies: either stops the program
+            stdout=subprocess.PIPE,
+            text=True,
+            cwd=self._config.directory,
+            env=os.environ | {f"DRIFTMON_{name.upper()}": value for name, value in facts.items()},
+            start_new_session=True,
+        ) as supervisor:
+            while supervisor.returncode is None:
+                lease.check()
+                with suppress(subprocess.TimeoutExpired):
+                    supervisor.wait(_POLL_SECONDS)
+            failure = supervisor.communicate()[0].strip()
+        return (failure or "was interrupted") if supervisor.returncode else ""

@@ -1,0 +1,169 @@
+"""A shard is the unit of work and of resumption. `run_shard` is the same on a thread and on a Dask worker."""
+
+import io
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from monitor.errors import Unavailable
+from monitor.model.model import Model
+from monitor.schema.features import Features, Matrix
+from monitor.schema.rows import Rows
+from monitor.targets.parquet.output import Output
+from monitor.targets.project import SHOWN_IDS, Projected, project
+
+WORK_FOLDER = "_work"
+_PART_BYTES = 16 << 20
+
+
+class Changed(Unavailable):
+    """The input changed under a shard, so the snapshot has to be taken again."""
+
+
+class KeyedRows(NamedTuple):
+    keys: pa.RecordBatch  # the columns that the output keeps, with the id first
+    rows: Rows
+
+
+class Shard(Protocol):
+    @property
+    def id(self) -> str:
+        """A digest that changes with anything that would change the result."""
+
+    @property
+    def source(self) -> str:
+        """Names its place in the input, whatever that holds."""
+
+    @property
+    def folder(self) -> str:
+        """Where its files go in a generation; "" or "/a/b"."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def exact(self) -> bool:
+        """Whether it has exactly `size` rows, and the same ones at each reading."""
+
+    def batches(self, features: Features) -> Generator[KeyedRows, None, None]: ...
+
+
+class Input(Protocol):
+    """Raw vectors that can be cut into shards."""
+
+    def describe(self, features: Features | None) -> str: ...
+
+    def sample(self, features: Features, count: int) -> Matrix | None: ...
+
+    def snapshot(self) -> dict[str, Any]:
+        """Small, and different whenever the rows are."""
+
+    def plan(self, features: Features, earlier: list[str]) -> tuple[dict[str, Any], list[Shard]]:
+        """A snapshot and its shards. `earlier` has the sources of the previous generation's shards."""
+
+
+class Receipt(msgspec.Struct, frozen=True):
+    """Written last, so it proves that a shard is finished."""
+
+    source: str
+    parts: list[str]
+    rejects: list[str]
+    rows: int
+    rejected: int
+    first_rejected: list[tuple[str, str]]  # id, reason
+
+    @property
+    def files(self) -> list[str]:
+        return self.parts + self.rejects
+
+
+@dataclass(frozen=True)
+class Task:
+    shard: Shard
+    output: Output
+    version: str
+    reusable: tuple[str, ...] = ()  # sound files that the previous generation made from the same source
+
+    @property
+    def receipt_key(self) -> str:
+        return self.output.key(f"{self.version}/{WORK_FOLDER}", self.shard.id, "json")
+
+
+def run_shard(task: Task, model: Model, tick: Callable[[int], None] | None = None) -> Receipt:
+    """`tick` is told of each batch's rows, and may raise to stop the work."""
+    parts = _Files(task, task.version + task.shard.folder)
+    rejects = _Files(task, f"{task.version}/_rejected")
+    first: list[tuple[str, str]] = []
+    for batch in task.shard.batches(model.features):
+        done = project_batch(model, batch)
+        parts.add(_projections(batch.keys, done))
+        if done.reasons:
+            rejects.add(_rejections(batch.keys, done))
+            shown = sorted(done.reasons)[: SHOWN_IDS - len(first)]
+            first += [(_name(task.shard, batch.keys[0][i]), done.reasons[i]) for i in shown]
+        if tick:
+            tick(len(batch.rows))
+    receipt = Receipt(task.shard.source, parts.close(), rejects.close(), parts.rows, rejects.rows, first)
+    task.output.create(task.receipt_key, msgspec.json.encode(receipt))
+    return receipt
+
+
+def project_batch(model: Model, batch: KeyedRows) -> Projected:
+    ids = batch.keys[0]
+    no_id = ids.is_null().to_numpy(zero_copy_only=False) if ids.null_count else np.zeros(len(ids), dtype=bool)
+    return project(model, batch.rows, no_id)
+
+
+def _projections(keys: pa.RecordBatch, done: Projected) -> pa.RecordBatch:
+    kind = pa.list_(pa.field("element", pa.float32(), nullable=False), done.projections.shape[1])
+    values = pa.Array.from_buffers(pa.float32(), done.projections.size, [None, pa.py_buffer(done.projections.ravel())])
+    kept = keys.filter(done.kept) if done.reasons else keys
+    return kept.append_column(pa.field("projection", kind, False), pa.FixedSizeListArray.from_arrays(values, type=kind))
+
+
+def _rejections(keys: pa.RecordBatch, done: Projected) -> pa.RecordBatch:
+    return keys.filter(~done.kept).append_column("reason", pa.array([done.reasons[i] for i in sorted(done.reasons)]))
+
+
+def _name(shard: Shard, value: pa.Scalar) -> str:
+    return str(value.as_py())[:200] if value.is_valid else f"(none, in {shard.source})"
+
+
+class _Files:
+    """Gathers batches into Parquet files of a bounded size."""
+
+    def __init__(self, task: Task, folder: str) -> None:
+        self._task, self._folder = task, folder
+        self._waiting: list[pa.RecordBatch] = []
+        self._bytes = 0
+        self._keys: list[str] = []
+        self.rows = 0
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        if batch.num_rows:
+            self._waiting.append(batch)
+            self._bytes += batch.nbytes
+        if self._bytes >= _PART_BYTES:
+            self._flush()
+
+    def close(self) -> list[str]:
+        if self._waiting:
+            self._flush()
+        return self._keys
+
+    def _flush(self) -> None:
+        task, table = self._task, pa.Table.from_batches(self._waiting)
+        # Its number goes into the file, so that two stretches of equal rows get two names.
+        table = table.replace_schema_metadata({"model_version": task.version, "part": str(len(self._keys))})
+        sink = io.BytesIO()
+        # Projections do not compress, and trying costs more than computing them.
+        pq.write_table(table, sink, compression="none", use_dictionary=False, write_statistics=table.column_names[:-1])
+        data = sink.getvalue()
+        self._keys.append(task.output.write(self._folder, task.shard.source, data, "parquet", task.reusable))
+        self.rows += table.num_rows
+        self._waiting, self._bytes = [], 0

@@ -1,0 +1,212 @@
+"""A target whose generations are lists of Parquet files, made shard by shard from any Input."""
+
+import logging
+import random
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from monitor.errors import Corrupt
+from monitor.formats.tables.arrow import to_column
+from monitor.model.model import Model
+from monitor.schema.features import Features, Matrix
+from monitor.store.generation import Generation
+from monitor.targets.base import Fence
+from monitor.targets.parquet.output import Output
+from monitor.targets.parquet.pool import Meter, local_threads, run_on_dask, run_on_threads
+from monitor.targets.parquet.shard import WORK_FOLDER, Changed, Input, Receipt, Shard, Task, project_batch
+from monitor.targets.project import SHOWN_IDS, check_counts, check_sample, nothing_projected
+
+log = logging.getLogger(__name__)
+
+_ATTEMPTS = 3
+_SAMPLED_SHARDS = 4
+_SAMPLED_ROWS = 256
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    receipts: dict[str, Receipt] = {}  # by shard id
+    tags: dict[str, str] = {}  # of each file, when it was last known to be sound
+
+
+@dataclass(frozen=True)
+class FileTarget:
+    name: str
+    input: Input
+    location: str
+    threads: int | None = None
+    scheduler: str | None = None
+
+    def check(self, features: Features | None, store_id: str | None) -> str:
+        Output(self.location, self.name, store_id or "", 0).is_claimed()
+        return f"{self.input.describe(features)}, projected to {self.location}"
+
+    def sample(self, features: Features, count: int) -> Matrix | None:
+        return self.input.sample(features, count)
+
+    def behind(self, generation: Generation) -> bool:
+        if self.input.snapshot() != generation.snapshot.get("input"):
+            return True
+        output = Output(self.location, self.name, "", 0)
+        tags = _manifest(output, generation).tags
+        return not (
+            tags.items() <= output.tags(generation.version).items()
+            and set(map(output.objects.url, tags)) == set(_files(generation))
+        )
+
+    def sync(self, model: Model, previous: Generation | None, lease: Fence) -> Generation:
+        for _ in range(_ATTEMPTS - 1):
+            try:
+                return self._sync(model, previous, lease)
+            except Changed as change:
+                log.info("%s; taking a new snapshot", change)
+        return self._sync(model, previous, lease)
+
+    def publish(self, generation: Generation, lease: Fence) -> None:
+        """The ledger's list of files is the only name that a generation has."""
+
+    def sweep(self, keep: Sequence[Generation], lease: Fence) -> None:
+        output = self._output(lease)
+        if output.is_claimed():
+            manifests = [kept.snapshot.get("manifest", "") for kept in keep]
+            output.sweep([*manifests, *(url for kept in keep for url in _files(kept))], lease.check)
+
+    def _output(self, lease: Fence) -> Output:
+        lease.check()
+        return Output(self.location, self.name, lease.store_id, lease.job)
+
+    def _sync(self, model: Model, previous: Generation | None, lease: Fence) -> Generation:
+        version, output = str(model.version), self._output(lease)
+        earlier = _manifest(output, previous)
+        snapshot, shards = self.input.plan(model.features, [receipt.source for receipt in earlier.receipts.values()])
+        output.claim()
+        receipts, tasks = _Stock(output, version, earlier, lease).divide(shards)
+        total = sum(shard.size for shard in shards)
+        meter = Meter(lease, total - sum(task.shard.size for task in tasks), total)
+        meter.report()
+        if tasks and self.scheduler:
+            receipts |= run_on_dask(tasks, model, meter, self.scheduler)
+        elif tasks:
+            receipts |= run_on_threads(tasks, model, meter, self.threads)
+        manifest = _accounted(output, version, shards, receipts)
+        sampled = _sampled(shards, receipts, earlier, lease)
+        with local_threads(self.threads) as pool:
+            list(pool.map(lambda shard: _recompute(output, model, shard, receipts[shard.id]), sampled))
+        lease.progress(total, total)
+        lease.check()
+        if previous and manifest == earlier and manifest.receipts:
+            key = previous.snapshot["manifest"]
+        else:
+            key = output.write(f"{version}/{WORK_FOLDER}", "", msgspec.json.encode(manifest), "json")
+        return _generation(output, model, manifest, {"input": snapshot, "manifest": key})
+
+
+class _Stock:
+    """The finished shards that a sync can build on: the previous generation's, and its own job's."""
+
+    def __init__(self, output: Output, version: str, earlier: Manifest, lease: Fence) -> None:
+        self._output, self._version, self._earlier, self._lease = output, version, earlier, lease
+        self._tags = output.tags(version)
+
+    def divide(self, shards: list[Shard]) -> tuple[dict[str, Receipt], list[Task]]:
+        by_source = {receipt.source: receipt for receipt in self._earlier.receipts.values()}
+        finished, tasks = {}, []
+        for shard in shards:
+            self._lease.check()
+            old = by_source.get(shard.source)
+            task = Task(shard, self._output, self._version, self._sound_files(old) if old else ())
+            if old and shard.id in self._earlier.receipts and len(task.reusable) == len(old.files):
+                finished[shard.id] = old
+            elif (own := self._own_receipt(task)) and len(self._sound_files(own)) == len(own.files):
+                finished[shard.id] = own
+            else:
+                tasks.append(task)
+        return finished, tasks
+
+    def _own_receipt(self, task: Task) -> Receipt | None:
+        if task.receipt_key in self._tags:
+            with suppress(msgspec.DecodeError):
+                return msgspec.json.decode(self._output.objects.get(task.receipt_key), type=Receipt)
+        return None
+
+    def _sound_files(self, receipt: Receipt) -> tuple[str, ...]:
+        return tuple(key for key in receipt.files if self._is_sound(key, receipt.source))
+
+    def _is_sound(self, key: str, source: str) -> bool:
+        try:
+            if key not in self._tags or self._tags[key] != self._earlier.tags.get(key):
+                self._output.read(key, source)
+        except Corrupt as error:
+            log.warning("%s; making it again", error)
+            return False
+        return True
+
+
+def _files(generation: Generation) -> list[str]:
+    lists = (generation.location, generation.rejected_location)
+    return [url for urls in lists if isinstance(urls, list) for url in urls]
+
+
+def _manifest(output: Output, generation: Generation | None) -> Manifest:
+    if generation and "manifest" in generation.snapshot:
+        try:
+            return msgspec.json.decode(output.read(generation.snapshot["manifest"], ""), type=Manifest)
+        except Corrupt as error:
+            log.warning("%s; the generation will be built afresh", error)
+    return Manifest()
+
+
+def _accounted(output: Output, version: str, shards: list[Shard], receipts: dict[str, Receipt]) -> Manifest:
+    for shard in shards:
+        receipt = receipts[shard.id]
+        check_counts(shard.size if shard.exact else None, receipt.rows, receipt.rejected, shard.source)
+    tags = output.tags(version)
+    files = [key for shard in shards for key in receipts[shard.id].files]
+    if lost := next((key for key in files if key not in tags), None):
+        raise Corrupt(f"verification failed: {output.objects.url(lost)} is missing; do all workers share that folder?")
+    return Manifest({shard.id: receipts[shard.id] for shard in shards}, {key: tags[key] for key in files})
+
+
+def _sampled(shards: list[Shard], receipts: dict[str, Receipt], earlier: Manifest, lease: Fence) -> list[Shard]:
+    """New shards before those that an earlier sync has verified."""
+    filled = [shard for shard in shards if receipts[shard.id].parts]
+    random.Random(lease.epoch).shuffle(filled)
+    return sorted(filled, key=lambda shard: shard.id in earlier.receipts)[:_SAMPLED_SHARDS]
+
+
+def _recompute(output: Output, model: Model, shard: Shard, receipt: Receipt) -> None:
+    """Read a shard's first rows again, and compare them with what its first file really holds."""
+    with closing(shard.batches(model.features)) as batches:
+        batch = next(batches, None)
+    if batch is None or not (kept := project_batch(model, batch).kept.nonzero()[0][:_SAMPLED_ROWS].tolist()):
+        return
+    where = output.objects.url(receipt.parts[0])
+    file = pq.ParquetFile(pa.BufferReader(output.read(receipt.parts[0], receipt.source)))
+    stored = next(file.iter_batches(len(kept), use_threads=False))
+    ids = batch.keys[0].to_pylist()
+    if stored[0].to_pylist() == [ids[i] for i in kept]:
+        check_sample(model, batch.rows.values[kept], np.asarray(to_column(stored["projection"])), where)
+    elif shard.exact:
+        raise Corrupt(f"verification failed: {where} does not hold the ids of {shard.source}")
+
+
+def _generation(output: Output, model: Model, manifest: Manifest, snapshot: dict[str, object]) -> Generation:
+    receipts = manifest.receipts.values()
+    rows, rejected = sum(r.rows for r in receipts), sum(r.rejected for r in receipts)
+    first = [pair for receipt in receipts for pair in receipt.first_rejected][:SHOWN_IDS]
+    if rejected and not rows:
+        raise nothing_projected(output.target, rejected, first[0][1], model)
+    return Generation(
+        version=str(model.version),
+        location=[output.objects.url(part) for receipt in receipts for part in receipt.parts],
+        rows=rows,
+        rejected=rejected,
+        rejected_ids=tuple(name for name, _ in first),
+        rejected_location=[output.objects.url(part) for receipt in receipts for part in receipt.rejects] or None,
+        snapshot=snapshot,
+    )

@@ -1,0 +1,46 @@
+"""Builds the targets that the config lists."""
+
+from importlib.util import find_spec
+
+from monitor.config.root import Config
+from monitor.config.targets import CommandConfig, ParquetConfig, PgvectorConfig, TargetConfig, TopicConfig
+from monitor.errors import MissingExtra
+from monitor.targets.base import Target
+from monitor.targets.paths import check_paths
+
+
+def open_targets(config: Config) -> list[Target]:
+    """Connects to nothing, and imports only what the listed kinds need."""
+    check_paths(config)
+    return [_open(target, config) for target in config.reproject]
+
+
+def _open(target: TargetConfig, config: Config) -> Target:
+    match target:
+        case ParquetConfig():
+            from monitor.targets.parquet.input import ParquetInput
+            from monitor.targets.parquet.target import FileTarget
+
+            if target.scheduler:
+                _need(target, "distributed", "dask")
+            return FileTarget(target.name, ParquetInput(target), target.output, target.threads, target.scheduler)
+        case TopicConfig():
+            from monitor.targets.parquet.target import FileTarget
+            from monitor.targets.topic import TopicInput
+
+            # Decoding holds the interpreter's lock, so a third thread would add only memory.
+            return FileTarget(target.name, TopicInput(config.source), target.output, threads=2)
+        case PgvectorConfig():
+            _need(target, "psycopg", "pgvector")
+            from monitor.targets.pgvector.target import PgvectorTarget
+
+            return PgvectorTarget(target)
+        case CommandConfig():
+            from monitor.targets.command import CommandTarget
+
+            return CommandTarget(target)
+
+
+def _need(target: TargetConfig, module: str, extra: str) -> None:
+    if not find_spec(module):
+        raise MissingExtra(f"target {target.name!r}", extra)

@@ -1,0 +1,203 @@
+"""The ingest loop, a step at a time, on a real file source and a clock that the test moves."""
+
+import dataclasses
+import json
+
+import msgspec
+import numpy as np
+import pytest
+
+import monitor
+from monitor.config.load import ConfigFile
+from monitor.daemon.consumer_loop import ConsumerLoop, Setup
+from monitor.daemon.processor import Clocks
+from monitor.errors import Unavailable
+from monitor.sources.open import open_source
+from tests.support.traffic import Traffic
+
+
+@pytest.fixture(scope="module")
+def models():
+    fits = [monitor.fit(Traffic(1).columns(6000, drifted)) for drifted in (False, True)]
+    return [dataclasses.replace(model, version=f"v{i}") for i, model in enumerate(fits, 1)]
+
+
+class Spy:
+    """A source that records commits, can fail, and can stamp its rows."""
+
+    def __init__(self, source, rig):
+        self._source, self._rig = source, rig
+
+    def __getattr__(self, name):
+        return getattr(self._source, name)
+
+    def poll(self, timeout):
+        polled = self._source.poll(0)
+        if self._rig.stamp is None:
+            return polled
+        times = self._rig.stamp(polled.messages.offsets).astype(float)
+        return dataclasses.replace(polled, messages=dataclasses.replace(polled.messages, times=times))
+
+    def commit(self, positions):
+        self._rig.committed = positions[0][0]
+        self._source.commit(positions)
+
+    def reject(self, messages, problems):
+        self.lag()
+
+    def lag(self):
+        if self._rig.down:
+            raise Unavailable("the broker is away")
+        return self._source.lag()
+
+
+class Rig:
+    def __init__(self, folder, model):
+        self.folder, self.model = folder, model
+        self.now, self.committed, self.down, self.stamp = 1000.0, 0, False, None
+        self.traffic = Traffic(2)
+        (folder / "rows.jsonl").touch()
+        self.start()
+
+    def config(self, *settings):
+        base = (f"source.file={self.folder / 'rows.jsonl'}", "window={rows: 100, seconds: 0}")
+        return ConfigFile(settings=base + settings).load()
+
+    def start(self):
+        def source(config):
+            return Spy(open_source(config.source, self.folder / "position"), self)
+
+        self.ingest = ConsumerLoop(source, Clocks(lambda: self.now, lambda: self.now))
+        return self.use(self.model)
+
+    def use(self, model, *settings, anchor=None):
+        self.ingest.wanted = Setup(self.config(*settings), model, anchor)
+        return self.settle()
+
+    def send(self, count=0, drifted=False, extra=()):
+        with (self.folder / "rows.jsonl").open("ab") as file:
+            file.writelines(value + b"\n" for value in [*extra, *self.traffic.messages(count, drifted)])
+        return self.settle()
+
+    def settle(self, after=0):
+        self.now += after
+        self.ingest.probe_wanted.set()
+        self.ingest.idle_check_wanted.set()
+        for _ in range(10):
+            self.ingest.step()
+        return self.ingest.snapshot.status
+
+
+@pytest.fixture
+def rig(tmp_path, models):
+    rig = Rig(tmp_path, models[0])
+    yield rig
+    rig.ingest.close()
+
+
+def test_only_judged_rows_are_committed(rig):
+    status = rig.send(99)
+    assert (status.state, status.window, rig.committed) == ("warming", None, 0)
+    status = rig.send(151)
+    assert (status.state, status.counts.scored, status.pending_rows, rig.committed) == ("healthy", 250, 50, 200)
+
+
+def test_a_restart_neither_skips_rows_nor_resets_patience(rig):
+    rig.send(100)
+    assert rig.send(250, drifted=True).state == "healthy"
+    rig.ingest.close()
+    assert rig.start().counts.scored == 50
+    assert rig.send(50, drifted=True).state == "drifted"
+    assert rig.ingest.snapshot.onset.offsets == {0: 100}
+
+
+def test_a_streak_does_not_outlive_its_model(rig, models):
+    rig.send(200, drifted=True)
+    rig.ingest.close()
+    rig.model = dataclasses.replace(models[0], version="v7")
+    rig.start()
+    assert rig.send(100, drifted=True).state == "healthy"
+
+
+def test_a_new_model_judges_the_open_window_afresh_and_counts_it_once(rig, models):
+    assert rig.send(360, drifted=True).state == "drifted"
+    status = rig.use(models[1])
+    assert (status.state, status.version, status.window, status.pending_rows) == ("warming", "v2", None, 60)
+    status = rig.send(40, drifted=True)
+    assert (status.state, status.counts.scored, rig.committed) == ("healthy", 400, 400)
+
+
+def test_new_window_settings_keep_the_streak(rig):
+    rig.send(250, drifted=True)
+    assert rig.use(rig.model, "window.rows=50").state == "drifted"
+
+
+def test_the_onset_comes_after_broken_input(rig):
+    rig.send(60, drifted=True, extra=[b"{"] * 40)
+    rig.send(300, drifted=True)
+    assert rig.ingest.snapshot.onset.offsets == {0: 100}
+
+
+def test_bad_messages_are_counted_by_reason_and_logged_without_their_payload(rig, caplog):
+    row = json.loads(rig.traffic.messages(1)[0])
+    cells = [None, float("nan"), float("inf"), 1e308, "hunter2", []]
+    status = rig.send(193, extra=[b"hunter2", *(json.dumps(row | {"weight_kg": cell}).encode() for cell in cells)])
+    invalid = {reason: count for reason, count in status.counts.invalid.items() if count}
+    assert invalid == {"malformed": 1, "not_finite": 1, "out_of_range": 1, "not_a_number": 2}
+    assert (status.counts.scored, status.counts.missing, rig.committed) == (195, {"weight_kg": 2}, 200)
+    assert np.isfinite([status.counts.error_sum, *msgspec.structs.astuple(status.window.readings["error"])]).all()
+    assert "partition 0, offset 0" in caplog.text
+    assert "hunter2" not in caplog.text
+
+
+def test_a_deletion_is_no_row(rig):
+    deletion = b'{"op": "d", "before": {}, "after": null, "source": {}, "ts_ms": 1}'
+    status = rig.send(100, extra=[deletion] * 80)
+    assert (status.counts.skipped, status.window.rows, status.window.faults, rig.committed) == (80, 100, (), 180)
+
+
+def test_silence_and_an_outage_are_stale_and_never_healthy(rig):
+    rig.send(100)
+    assert rig.settle(after=599).state == "healthy"
+    assert rig.settle(after=1).state == "stale"
+    assert rig.send(1).state == "healthy"
+    rig.down = True
+    status = rig.settle()
+    assert (status.state, status.source.up, status.source.error) == ("stale", False, "the broker is away")
+    rig.down = False
+    assert rig.settle().state == "healthy"
+
+
+def test_a_batch_that_an_outage_interrupts_is_kept(rig):
+    rig.down = True
+    assert rig.send(99, extra=[b"{"]).counts.scored == 0
+    rig.down = False
+    assert (rig.settle().counts.scored, rig.committed) == (99, 100)
+
+
+def test_idleness_waives_the_span_but_never_the_count(rig):
+    rig.stamp = lambda offsets: 1e9 + offsets / 1000
+    rig.use(rig.model, "window.seconds=60")
+    rig.send(99)
+    assert rig.settle(after=300).window is None
+    assert rig.send(30).window.rows == 129
+    assert rig.send(500).counts.windows == 1
+    assert rig.settle(after=59).counts.windows == 1
+    assert rig.settle(after=1).window.rows == 500
+
+
+def test_stamps_that_stand_still_do_not_hold_a_window_open(rig):
+    rig.stamp = lambda offsets: np.full(len(offsets), 1e9)
+    rig.use(rig.model, "window.seconds=1")
+    for _ in range(5):
+        rig.now += 0.6
+        status = rig.send(100)
+    assert status.counts.windows == 1
+
+
+def test_the_anchor_goes_on_seeing_what_the_refit_accepted(rig, models):
+    rig.use(models[1], anchor=models[0])
+    status = rig.send(100, drifted=True)
+    assert status.state == "healthy"
+    assert status.anchor_reading.over
+    assert rig.use(models[1]).anchor_reading is None

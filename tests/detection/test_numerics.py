@@ -1,0 +1,58 @@
+"""The fast forms against plain algebra."""
+
+import numpy as np
+import pytest
+from numpy.random import default_rng
+from scipy import stats
+
+from bench.detection_streams import factors
+from monitor.detection.imputation import impute
+from monitor.detection.limits import student_quantile
+from monitor.detection.quadratic_forms import NO_BAND, flattest_band
+from monitor.detection.statistics import RowStatistics
+from monitor.model.fit import fit
+from monitor.model.scoring import score
+from monitor.schema.rows import Problem, Rows
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.01, 0.0003])
+def test_student_quantile(rate):
+    freedom = np.array([3.0, 5, 9, 30, 1000])
+    ratio = student_quantile(rate, freedom) / stats.t.isf(rate, freedom)
+    assert ((ratio > 0.995) & (ratio < 1.12)).all()
+
+
+@pytest.mark.parametrize("share", [0.1, 0.6])
+def test_gaps_get_their_conditional_mean(share):
+    random = default_rng(0)
+    rows = factors(random, 200, 12)
+    covariance, gaps = np.cov(rows.T), random.random(rows.shape) < share
+    filled = np.where(gaps, 0, rows)
+    impute(filled, gaps, np.linalg.inv(covariance))
+    for row, gap, result in zip(rows, gaps, filled, strict=True):
+        row[gap] = covariance[gap][:, ~gap] @ np.linalg.solve(covariance[~gap][:, ~gap], row[~gap])
+        miss = result - row
+        assert miss @ np.linalg.solve(covariance, miss) < (1e-12 if gap.sum() <= 6 else 0.5)
+
+
+@pytest.mark.parametrize("k", [10, 230])
+def test_a_pooled_band_keeps_the_error_exact_and_the_other_signals_close(k):
+    rows = factors(default_rng(0), 4000, 256, 10).astype(np.float32)
+    pca = fit(rows, components=k).pca
+    band = flattest_band(pca)
+    assert band.stop - band.start > 200
+    pooled, plain = (RowStatistics(pca, True, each).measure(rows) for each in (band, NO_BAND))
+    np.testing.assert_allclose(pooled[0], pca.errors(rows), rtol=1e-3)
+    np.testing.assert_allclose(pooled.mean(axis=1), plain.mean(axis=1), rtol=1e-3)
+
+
+def test_scores_are_the_textbook_ones_and_nan_at_problems():
+    rows = factors(default_rng(0), 30_000, memory=0.99)
+    model = fit({f"f{i}": column for i, column in enumerate(rows.T)}, components=3)
+    scores = score(model, Rows(rows, problems={29_000: Problem("malformed")}))
+    projection = model.transform(rows)
+    expected = np.column_stack(
+        [model.reconstruction_error(rows), (projection**2 / model.explained_variance).sum(axis=1), projection]
+    )
+    expected[29_000] = np.nan
+    np.testing.assert_allclose(np.column_stack([scores.error, scores.t2, scores.projection]), expected, rtol=1e-6)
