@@ -1,4 +1,4 @@
-"""`driftmon run`: the ingest loop on the main thread, beside the scheduler and the HTTP server."""
+"""`driftmon run`: the consumer loop on the main thread, beside the scheduler and the HTTP server."""
 
 import gc
 import logging
@@ -35,7 +35,7 @@ from monitor.store.store import Store
 log = logging.getLogger(__name__)
 
 STOP_SECONDS = 8.0
-# The ingest loop comes round every few seconds, even in an outage. Past these it is stuck: first its state is no
+# The consumer loop comes round every few seconds, even in an outage. Past these it is stuck: first its state is no
 # longer believed, and then the liveness probe fails.
 SILENT_SECONDS = 30.0
 STUCK_SECONDS = 300.0
@@ -46,9 +46,9 @@ class Daemon:
         memory.use_one_heap()
         self._settings = Settings(file, self._vet)
         config = self._settings.config
-        self._follower = ModelReloader(Store(config.store))
+        self._reloader = ModelReloader(Store(config.store))
         self._vet(config)
-        self._ingest = ConsumerLoop(_open_source, Clocks(time.monotonic, time.time))
+        self._loop = ConsumerLoop(_open_source, Clocks(time.monotonic, time.time))
         self._schedule = Schedule()
         self._child = JobProcess()
         self._stopping = False
@@ -65,68 +65,68 @@ class Daemon:
         """Returns after SIGTERM or SIGINT."""
         threadpool_limits(1)  # batches are small, and more threads would only spin against a CPU limit
         gc.set_threshold(2 * BATCH_ROWS)  # or a batch's messages, which hold no cycles, would be searched many times
-        sys.setswitchinterval(0.001)  # a scrape waits this long for the ingest loop after each of its system calls
+        sys.setswitchinterval(0.001)  # a scrape waits this long for the consumer loop after each of its system calls
         self._handle_signals()
         self._server.start()
         log.info("serving http://%s:%d", *self._server.server_address[:2])
         self._start_schedule()
         try:
             while not self._stopping:
-                if self._follower.refusal:
-                    raise self._follower.refusal
+                if self._reloader.refusal:
+                    raise self._reloader.refusal
                 self._schedule.keep_time()
-                if not self._ingest.step():
+                if not self._loop.step():
                     time.sleep(0.2)
         finally:
             self._schedule.stop()
-            self._ingest.close()
+            self._loop.close()
             self._child.stop()
         log.info("stopped")
 
     def status(self) -> WatcherStatus:
-        snapshot, follower = self._ingest.snapshot, self._follower
+        snapshot, reloader = self._loop.snapshot, self._reloader
         return msgspec.structs.replace(
             snapshot.status,
             state="stale" if self._silence() > SILENT_SECONDS else snapshot.status.state,
-            store=follower.status,
-            refit=follower.refit,
-            store_error=follower.store_error,
-            model_error=follower.model_error,
+            store=reloader.status,
+            refit=reloader.refit,
+            store_error=reloader.store_error,
+            model_error=reloader.model_error,
             config_error=self._settings.error,
             task_failures=dict(self._schedule.failures),
         )
 
     def _start_schedule(self) -> None:
-        settings, follower, every = self._settings, self._follower, self._schedule.every
+        settings, reloader, every = self._settings, self._reloader, self._schedule.every
         every(1, "follow_ledger", self._follow)
-        every(1, "try_writing", lambda: follower.try_writing(settings.config))
+        every(1, "try_writing", lambda: reloader.try_writing(settings.config))
         every(1, "start_jobs", self._start_jobs)
-        every(1, "close_idle_window", self._ingest.idle_check_wanted.set)
+        every(1, "close_idle_window", self._loop.idle_check_wanted.set)
         every(2, "reload_config", self._reload)
-        every(5, "probe_lag", self._ingest.probe_wanted.set)
+        every(5, "probe_lag", self._loop.probe_wanted.set)
         every(10, "return_memory", memory.return_freed)
         self._schedule.start()
 
     def _follow(self) -> None:
-        self._follower.follow(self._settings.config)
-        self._ingest.wanted = self._follower.setup
+        self._reloader.follow(self._settings.config)
+        self._loop.wanted = self._reloader.setup
 
     def _start_jobs(self) -> None:
-        self._follower.request(self._settings.config, self._ingest.snapshot)
-        self._follower.start_jobs(self._settings.config, self._child)
+        self._reloader.request(self._settings.config, self._loop.snapshot)
+        self._reloader.start_jobs(self._settings.config, self._child)
 
     def _reload(self) -> None:
         settings = self._settings
         settings.refresh()
-        self._schedule.cron(settings.config.refit.schedule, lambda: self._follower.request_scheduled(settings.config))
+        self._schedule.cron(settings.config.refit.schedule, lambda: self._reloader.request_scheduled(settings.config))
 
     def _vet(self, config: Config) -> None:
         _open_source(config).close()
-        if setup := self._follower.setup:
+        if setup := self._reloader.setup:
             open_decoder(config.source, setup.model.features)
 
     def _silence(self) -> float:
-        return time.monotonic() - self._ingest.snapshot.taken_at
+        return time.monotonic() - self._loop.snapshot.taken_at
 
     def _health(self) -> Reply:
         if self._silence() > STUCK_SECONDS:

@@ -12,6 +12,7 @@ class SourceStatus(msgspec.Struct, frozen=True):
     error: str | None = None
     lag: int | None = None
     partitions: tuple[int, ...] = ()
+    offline: tuple[int, ...] = ()  # those of `partitions` that cannot be read
 
 
 class Point(msgspec.Struct, frozen=True):
