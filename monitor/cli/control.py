@@ -13,7 +13,7 @@ from monitor.cli.output import say, tell
 from monitor.cli.progress import ProgressBar
 from monitor.cli.times import duration, format_time, record_time
 from monitor.config.root import Config
-from monitor.errors import InputError, Refused
+from monitor.errors import InputError, Refused, Unavailable
 from monitor.jobs import operations
 from monitor.jobs.client import require_targets, submit_job, wait_for_job
 from monitor.jobs.lease import identity
@@ -45,18 +45,18 @@ def refit_command(
 ) -> None:
     """Force a refit on the newest rows, re-project every stored vector, and move the pin."""
     store, state = _open(config)
-    order = _refit_order(config, since, until, override or [], store.clock())
+    spec = _refit_spec(config, since, until, override or [], store.clock())
     store.pin(state)
     if dry_run:
-        _preview(store, config, order, as_json)
+        _preview(store, config, spec, as_json)
         return
     if reason is None:
         raise InputError("say why with --reason TEXT; it is kept in the history")
     # Asking the broker takes long enough for another person's refit to begin and end.
-    submit, seen = partial(operations.submit, order=order, by=_author(reason)), store.ledger.head()
-    if config.refit.runner == "inline" and (refusal := _too_few_rows(store, config, order)):
+    submit, seen = partial(operations.submit, spec=spec, by=_author(reason)), store.ledger.head()
+    if config.refit.runner == "inline" and (refusal := _too_few_rows(store, config, spec)):
         show_result(refusal, as_json)
-    _run(store, config, order, submit, wait, as_json, seen)
+    _run(store, config, spec, submit, wait, as_json, seen)
 
 
 def promote_command(
@@ -75,9 +75,9 @@ def promote_command(
         accept = partial(operations.accept, version=version, by=by)
         show_event(store.ledger.append(accept), as_json, state, f"{version} is pinned and accepted already")
         return
-    order = JobSpec("promote", version=version, needs=needs(config))
-    submit = partial(operations.submit, order=order, by=by, record=store.describe(version, state))
-    _run(store, config, order, submit, wait, as_json)
+    spec = JobSpec("promote", version=version, needs=needs(config))
+    submit = partial(operations.submit, spec=spec, by=by, record=store.describe(version, state))
+    _run(store, config, spec, submit, wait, as_json)
 
 
 def rollback_command(
@@ -94,11 +94,11 @@ def rollback_command(
         hint = "; `driftmon cancel` ends the job in hand" if state.job or state.waiting else ""
         raise Refused(f"no version was pinned before {store.pin(state)}, so there is none to roll back to{hint}")
     version = version or state.lineage[-1].pin
-    order, seconds = JobSpec("rollback", version=version, needs=needs(config)), duration(pause_for, "--pause-for")
+    spec, seconds = JobSpec("rollback", version=version, needs=needs(config)), duration(pause_for, "--pause-for")
     record = store.describe(version, state)
-    submit = partial(operations.rollback, order=order, by=_author(reason), record=record, seconds=seconds)
+    submit = partial(operations.rollback, spec=spec, by=_author(reason), record=record, seconds=seconds)
     try:
-        _run(store, config, order, submit, wait, as_json)
+        _run(store, config, spec, submit, wait, as_json)
     finally:
         if paused := store.state().paused(store.clock()):
             tell(f"automatic refits are paused until {format_time(paused.until)}; `driftmon resume` ends the pause")
@@ -108,8 +108,8 @@ def sync_command(config: Config, reason: ReasonOption = _NO_REASON, wait: Wait =
     """Bring the pinned version's projections up to date now, and remove expired generations."""
     store, state = _open(config)
     store.pin(state)
-    order = JobSpec("sync", needs=needs(config))
-    _run(store, config, order, partial(operations.submit, order=order, by=_author(reason)), wait, as_json)
+    spec = JobSpec("sync", needs=needs(config))
+    _run(store, config, spec, partial(operations.submit, spec=spec, by=_author(reason)), wait, as_json)
 
 
 def cancel_command(config: Config, reason: ReasonOption = _NO_REASON, as_json: Json = False) -> None:
@@ -153,7 +153,7 @@ def _author(reason: str) -> operations.Author:
     return operations.Author(identity(), text)
 
 
-def _refit_order(config: Config, since: str | None, until: str | None, overrides: list[str], now: float) -> JobSpec:
+def _refit_spec(config: Config, since: str | None, until: str | None, overrides: list[str], now: float) -> JobSpec:
     if unknown := [name for name in overrides if name not in OVERRIDABLE]:
         raise InputError(
             f"--override takes quality or recall, not {unknown[0]!r}; a forced refit skips the other gates"
@@ -164,33 +164,35 @@ def _refit_order(config: Config, since: str | None, until: str | None, overrides
     return JobSpec("refit", since=start, until=end, overrides=tuple(sorted(set(overrides))), needs=needs(config))
 
 
-def _too_few_rows(store: Store, config: Config, order: JobSpec) -> JobResult | None:
+def _too_few_rows(store: Store, config: Config, spec: JobSpec) -> JobResult | None:
     """Better said now than by a job that nobody waits for."""
     from monitor.refit.offsets import TooFewRows, eligible, replay_of
 
     with closing(replay_of(config)) as replay:
         try:
-            eligible(replay, config, order, None)
+            eligible(replay, config, spec, None)
         except TooFewRows as error:
             return JobResult(0, "refit", "refused", str(error), store.clock(), store.state().pin)
+        except Unavailable as error:
+            tell(f"cannot count the rows yet, so the job will wait for them: {error}")
     return None
 
 
-def _preview(store: Store, config: Config, order: JobSpec, as_json: bool) -> None:
+def _preview(store: Store, config: Config, spec: JobSpec, as_json: bool) -> None:
     from monitor.refit.pipeline import Declined, Deferred, try_refit
     from monitor.targets.registry import open_targets
 
     state = store.state()
     with ProgressBar() as progress:
-        trial = try_refit(config, store.model(store.pin(state), state), order, None, open_targets(config), progress)
-    assert not isinstance(trial, Deferred)  # a person's refit never waits
-    show_preview(state.pin, trial.gates, trial.detail if isinstance(trial, Declined) else None, as_json)
+        attempt = try_refit(config, store.model(store.pin(state), state), spec, None, open_targets(config), progress)
+    assert not isinstance(attempt, Deferred)  # a person's refit never waits
+    show_preview(state.pin, attempt.gates, attempt.detail if isinstance(attempt, Declined) else None, as_json)
 
 
 def _run(
     store: Store,
     config: Config,
-    order: JobSpec,
+    spec: JobSpec,
     submit: Transition,
     wait: bool,
     as_json: bool,
@@ -200,14 +202,14 @@ def _run(
     inline = config.refit.runner == "inline"
     if inline:
         require_targets(config, state)
-    job = submit_job(store, order, submit, seen)
+    job = submit_job(store, spec, submit, seen)
     if not wait:
         taker = "a running `driftmon run`" if inline else "`driftmon worker`"
         told = f"job {job.id} is requested, for {taker} to take; `driftmon status` shows how it goes"
         say({"outcome": "requested", "version": state.pin, "job": job.id}, told, as_json)
         return
     # With nothing to fit or project, a job is a few ledger entries, and need not wait for a worker.
-    trivial = order.kind != "refit" and not (config.reproject or any(map(state.generations, state.versions)))
+    trivial = spec.kind != "refit" and not (config.reproject or any(map(state.generations, state.versions)))
     with ProgressBar() as progress:
         try:
             result = wait_for_job(store, config, job, inline or trivial, progress.job)

@@ -7,9 +7,10 @@ from monitor.errors import Refused
 from monitor.store.records import Entry, Gate, JobResult, LedgerState
 from monitor.store.status import JobStatus
 
-_GOOD = ("promoted", "proposed", "rolled_back", "synced")
+_GOOD = ("promoted", "proposed", "rolled_back", "returned", "accepted", "synced")
 _PHASES = {
     "waiting": "waiting for rows from after the onset",
+    "holding": "holding its candidate",
     "requested": "waiting for a runner",
     "running": "starting",
     "stalled": "its runner has gone silent; another will take over",

@@ -17,6 +17,7 @@ class RefitConfig(Section, frozen=True):
     min_rows: Annotated[int, msgspec.Meta(ge=20)] = 5000
     max_rows: Count = 200_000
     wait_for_rows: Duration = Duration(6 * 3600)
+    promote_after: Duration = Duration(1800)
     cooldown: Duration = Duration(3600)
     max_per_day: Count = 4
     schedule: Text | None = None

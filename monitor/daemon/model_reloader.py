@@ -32,7 +32,7 @@ class ModelReloader:
         self.model_error: str | None = None
         self.refusal: DriftmonError | None = None
         self._store, self._clock = store, clock
-        self._store_id = ""
+        self.store_id = ""
         self._verified = False
         self._write_due = clock()
         self._errors: dict[str, str | None] = {"follow": "not read yet", "write": None, "request": None, "start": None}
@@ -52,8 +52,8 @@ class ModelReloader:
         with self._guard("follow"):
             self.status = store_status(self._store)
             # A store that was removed and made again begins at v1 again.
-            if (store_id := self._store.state().store_id) != self._store_id:
-                self._store_id, self._models = store_id, {}
+            if (store_id := self._store.state().store_id) != self.store_id:
+                self.store_id, self._models = store_id, {}
             if version := config.hold_version or self.status.version:
                 self._load(config, version, None if config.hold_version else self.status.anchor)
             elif self._may_remind():

@@ -37,16 +37,16 @@ def add_model(
     return version
 
 
-def _queue(store: Store, config: Config, order: JobSpec, reason: str, report: Report) -> Job:
+def _queue(store: Store, config: Config, spec: JobSpec, reason: str, report: Report) -> Job:
     """A fit may have taken hours, so it waits for its turn rather than being turned away."""
-    record = store.describe(order.version or "", store.state())
-    submit = partial(operations.submit, order=order, by=operations.Author(identity(), reason), record=record)
+    record = store.describe(spec.version or "", store.state())
+    submit = partial(operations.submit, spec=spec, by=operations.Author(identity(), reason), record=record)
     for _ in range(_MAX_TURNS):
         try:
-            return submit_job(store, order, submit)
+            return submit_job(store, spec, submit)
         except operations.Busy as busy:
-            log.warning("waiting for job %d (%s by %s)", busy.job.id, busy.job.order.kind, busy.job.actor)
+            log.warning("waiting for job %d (%s by %s)", busy.job.id, busy.job.spec.kind, busy.job.actor)
             # Only another fit is taken over: it is as heavy as this one, and there may be no worker yet.
-            here = busy.job.order.kind == "fit" or config.refit.runner == "inline"
+            here = busy.job.spec.kind == "fit" or config.refit.runner == "inline"
             wait_for_job(store, config, busy.job, here, report)
-    return submit_job(store, order, submit)
+    return submit_job(store, spec, submit)

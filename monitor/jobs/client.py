@@ -38,17 +38,17 @@ def require_targets(config: Config, state: LedgerState) -> None:
         )
 
 
-def submit_job(store: Store, order: JobSpec, submit: Transition, seen: Entry | None = None) -> Job:
-    """Write the request, or join a job for the same order: the one in hand, or any since the entry `seen`."""
+def submit_job(store: Store, spec: JobSpec, submit: Transition, seen: Entry | None = None) -> Job:
+    """Write the request, or join a job for the same spec: the one in hand, or any since the entry `seen`."""
     recent = (entry.state.job for entry in store.ledger.entries(seen.number)) if seen else ()
-    job = next((job for job in recent if job and job.order == order), None)
+    job = next((job for job in recent if job and job.spec == spec), None)
     if job is None:
         try:
             entry = store.ledger.append(submit)
             assert entry and entry.state.job
             return entry.state.job
         except Busy as busy:
-            if busy.job.order != order:
+            if busy.job.spec != spec:
                 raise
             job = busy.job
     log.warning("joining job %d, which %s requested: %s", job.id, job.actor, job.reason)
@@ -57,15 +57,15 @@ def submit_job(store: Store, order: JobSpec, submit: Transition, seen: Entry | N
 
 def wait_for_job(store: Store, config: Config, job: Job, here: bool, report: Report = lambda status: None) -> JobResult:
     """Returns the job's recorded outcome, once any views have followed it. With `here`, this process may run it."""
-    with _Vigil(store, config, here, report) as vigil:
-        vigil.keep(job.id)
+    with _Waiter(store, config, here, report) as waiter:
+        waiter.keep(job.id)
         result = store.result(job.id, since=job.id)
         if result is None:
             raise Corrupt(f"job {job.id} has left the ledger of {store.location} without an outcome")
         state = store.state()
-        if not state.published and state.job and state.job.order.trigger == "routine":
+        if not state.published and state.job and state.job.spec.trigger == "routine":
             try:
-                vigil.keep(state.job.id)
+                waiter.keep(state.job.id)
             except (NoRunner, Unavailable) as error:
                 log.warning("the targets' views may not follow the pin yet: %s", error)
             if (failure := store.state().sync_failure) and failure.job == state.job.id:
@@ -73,7 +73,7 @@ def wait_for_job(store: Store, config: Config, job: Job, here: bool, report: Rep
     return result
 
 
-class _Vigil:
+class _Waiter:
     """A job runs on a second thread, so that this one can show progress and answer Ctrl-C by releasing the claim."""
 
     def __init__(self, store: Store, config: Config, here: bool, report: Report) -> None:
@@ -82,7 +82,7 @@ class _Vigil:
         self._pool = ThreadPoolExecutor(1, "job")
         self._running: Future[object] | None = None
 
-    def __enter__(self) -> "_Vigil":
+    def __enter__(self) -> "_Waiter":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -21,9 +21,9 @@ log = logging.getLogger(__name__)
 
 
 def execute(store: Store, config: Config, job: Job, claim: Claim, stop: threading.Event) -> None:
-    with Lease(store, claim, stop, config.refit.retry_for) as tenure:
+    with Lease(store, claim, stop, config.refit.retry_for) as lease:
         try:
-            _conclude(tenure, config, job)
+            _conclude(lease, config, job)
         except state_machine.Lost as error:
             log.warning("leaving job %d: %s", job.id, error)
         except Stopped:
@@ -31,38 +31,38 @@ def execute(store: Store, config: Config, job: Job, claim: Claim, stop: threadin
                 store.ledger.append(partial(state_machine.release, epoch=claim.epoch))
 
 
-def _conclude(tenure: Lease, config: Config, job: Job) -> None:
-    give_up = partial(state_machine.give_up, epoch=tenure.epoch)
+def _conclude(lease: Lease, config: Config, job: Job) -> None:
+    give_up = partial(state_machine.give_up, epoch=lease.epoch)
     try:
-        _carry_out(tenure, config, job)
+        _carry_out(lease, config, job)
     except (state_machine.Lost, Stopped):
         raise
     except DriftmonError as error:
-        tenure.commit(
+        lease.commit(
             partial(give_up, outcome="refused" if isinstance(error, TooFewRows) else "failed", detail=str(error))
         )
     except Exception as error:
         # Only the type is recorded, since an unforeseen message may hold a row or a secret.
         detail = f"its runner met an unexpected {type(error).__name__}; see that runner's log"
-        tenure.commit(partial(give_up, outcome="failed", detail=detail))
+        lease.commit(partial(give_up, outcome="failed", detail=detail))
         raise
 
 
-def _carry_out(tenure: Lease, config: Config, job: Job) -> None:
+def _carry_out(lease: Lease, config: Config, job: Job) -> None:
     targets = open_targets(config)
     names = tuple(target.name for target in targets)
-    if unknown := [name for name in job.order.needs if name not in names]:
+    if unknown := [name for name in job.spec.needs if name not in names]:
         raise Refused(f"its runner's config lacks the target {', '.join(unknown)}, which the requester's lists")
-    reprojector = Reprojector(tenure, job.id, targets)
-    if job.order.kind == "sync" and job.parent:
-        horizon = tenure.patiently(partial(_horizon, tenure.store, config, job))
-        reprojector.upkeep(job.parent, job.order.targets, horizon)
-        tenure.commit(partial(state_machine.synced, epoch=tenure.epoch, horizon=horizon))
-    elif version := job.candidate or _refit(tenure, config, job, targets):
+    reprojector = Reprojector(lease, job.id, targets)
+    if job.spec.kind == "sync" and job.parent:
+        horizon = lease.patiently(partial(_horizon, lease.store, config, job))
+        reprojector.upkeep(job.parent, job.spec.targets, horizon)
+        lease.commit(partial(state_machine.synced, epoch=lease.epoch, horizon=horizon))
+    elif version := job.candidate or _refit(lease, config, job, targets):
         reprojector.build(version)
-        imported = tenure.patiently(tenure.state).versions[version].imported
+        imported = lease.patiently(lease.state).versions[version].imported
         approved = not job.automatic or config.refit.mode_for(imported) == "auto"
-        tenure.commit(partial(state_machine.finish, epoch=tenure.epoch, targets=names, approved=approved))
+        lease.commit(partial(state_machine.finish, epoch=lease.epoch, targets=names, approved=approved))
 
 
 def _horizon(store: Store, config: Config, job: Job) -> float:
@@ -71,22 +71,22 @@ def _horizon(store: Store, config: Config, job: Job) -> float:
     return retention.horizon(store.notes.survey(), now, config.refit) if job.automatic else now - config.refit.grace
 
 
-def _refit(tenure: Lease, config: Config, job: Job, targets: Sequence[Target]) -> str | None:
+def _refit(lease: Lease, config: Config, job: Job, targets: Sequence[Target]) -> str | None:
     """Returns the stored candidate, or ends the job."""
     from monitor.refit.pipeline import Declined, Deferred, try_refit  # the solvers are slow, and a sync needs none
 
-    store, state = tenure.store, tenure.patiently(tenure.state)
-    parent = tenure.patiently(partial(store.model, store.pin(state), state))
-    trial = tenure.patiently(partial(try_refit, config, parent, job.order, state.setback, targets, tenure))
-    if isinstance(trial, Deferred):
-        tenure.commit(partial(state_machine.defer, epoch=tenure.epoch, offsets=trial.offsets))
+    store, state = lease.store, lease.patiently(lease.state)
+    parent = lease.patiently(partial(store.model, store.pin(state), state))
+    attempt = lease.patiently(partial(try_refit, config, parent, job.spec, state.setback, targets, lease))
+    if isinstance(attempt, Deferred):
+        lease.commit(partial(state_machine.defer, epoch=lease.epoch, offsets=attempt.offsets))
         return None
-    if isinstance(trial, Declined):
-        give_up = partial(state_machine.give_up, epoch=tenure.epoch, outcome=trial.outcome, detail=trial.detail)
-        tenure.commit(partial(give_up, gates=trial.gates, setback=trial.setback(store.clock())))
+    if isinstance(attempt, Declined):
+        give_up = partial(state_machine.give_up, epoch=lease.epoch, outcome=attempt.outcome, detail=attempt.detail)
+        lease.commit(partial(give_up, gates=attempt.gates, setback=attempt.setback(store.clock())))
         return None
-    tenure.step("storing the candidate")
-    version = tenure.patiently(partial(store.add_version, trial.candidate))
-    record = tenure.patiently(partial(store.describe, version, state))
-    tenure.commit(partial(state_machine.stage, epoch=tenure.epoch, version=version, record=record, gates=trial.gates))
+    lease.step("storing the candidate")
+    version = lease.patiently(partial(store.add_version, attempt.candidate))
+    record = lease.patiently(partial(store.describe, version, state))
+    lease.commit(partial(state_machine.stage, epoch=lease.epoch, version=version, record=record, gates=attempt.gates))
     return version

@@ -21,33 +21,35 @@ class Busy(Refused):
 
     def __init__(self, job: Job) -> None:
         super().__init__(
-            f"job {job.id} ({job.order.kind} by {job.actor}: {job.reason}) is in hand; "
+            f"job {job.id} ({job.spec.kind} by {job.actor}: {job.reason}) is in hand; "
             "wait for it, or end it with `driftmon cancel`"
         )
         self.job = job
 
 
-def submit(state: LedgerState, slot: Slot, order: JobSpec, by: Author, record: RetainedVersion | None = None) -> Change:
+def submit(state: LedgerState, slot: Slot, spec: JobSpec, by: Author, record: RetainedVersion | None = None) -> Change:
     """Put a person's job in hand, in place of automatic ones. `record` describes the version that it is to pin."""
-    if state.job and not state.job.automatic and (order.kind != "rollback" or state.job.order == order):
+    if state.job and not state.job.automatic and (spec.kind != "rollback" or state.job.spec == spec):
         raise Busy(state.job)
-    if order.version and order.version == state.pin:
-        raise Refused(f"{order.version} is pinned already")
-    if order.kind == "sync" and state.job and state.job.order.kind == "refit":
+    if spec.version and spec.version == state.pin:
+        raise Refused(f"{spec.version} is pinned already")
+    if spec.kind == "sync" and state.job and state.job.spec.kind == "refit":
         raise Busy(state.job)
-    displaced = [state.job] if order.kind == "sync" else [state.job, state.waiting]
-    ended, state = _cancel(state, slot, displaced, f"superseded by {by.actor}'s {order.kind} (job {slot.number})")
-    job = state_machine.new_job(state, slot, order, *by)
-    versions = {order.version: record, **state.versions} if order.version and record else state.versions
-    told = replace(state_machine.event("requested", job, order.kind), ended=ended)
+    displaced = [state.job] if spec.kind == "sync" else [state.job, state.waiting]
+    ended, state = _cancel(state, slot, displaced, f"superseded by {by.actor}'s {spec.kind} (job {slot.number})")
+    job = state_machine.new_job(state, slot, spec, *by)
+    if record and spec.kind == "fit":
+        record = replace(record, entry=slot.number)
+    versions = {spec.version: record, **state.versions} if spec.version and record else state.versions
+    told = replace(state_machine.event("requested", job, spec.kind), ended=ended)
     return told, pins.release_unneeded(replace(state, job=job, versions=versions), slot.now)
 
 
 def rollback(
-    state: LedgerState, slot: Slot, order: JobSpec, by: Author, record: RetainedVersion, seconds: float
+    state: LedgerState, slot: Slot, spec: JobSpec, by: Author, record: RetainedVersion, seconds: float
 ) -> Change:
     """A rollback displaces any job, and starts a pause, or the same drift would undo it."""
-    told, state = submit(state, slot, order, by, record)
+    told, state = submit(state, slot, spec, by, record)
     if state.pause is None or state.pause.until < slot.now + seconds:
         state = replace(state, pause=Pause(slot.now + seconds, by.actor, f"rollback: {by.reason}"))
     return told, state
@@ -69,10 +71,10 @@ def cancel(state: LedgerState, slot: Slot, by: Author) -> Change:
     if not (jobs or state.candidate):
         raise Refused("there is no job to cancel and no candidate to discard")
     ended, after = _cancel(state, slot, [*jobs], f"cancelled by {by.actor}: {by.reason}")
-    if any(job.automatic and job.order.kind == "refit" for job in jobs):
+    if any(job.automatic and job.spec.kind == "refit" for job in jobs):
         after = state_machine.spend(after, slot.now)  # or the watcher would ask again at once
-    if ended and not (state.candidate and all(job.order.trigger == "routine" for job in jobs)):
-        detail = " and ".join(f"job {job.id} ({job.order.kind})" for job in jobs) + " cancelled"
+    if ended and not (state.candidate and all(job.spec.trigger == "routine" for job in jobs)):
+        detail = " and ".join(f"job {job.id} ({job.spec.kind})" for job in jobs) + " cancelled"
         return Event("cancelled", *by, detail, ended[-1].version, ended[-1].job, ended=ended), after
     after = replace(state_machine.spend(state, slot.now) if state.needs_approval else state, needs_approval=False)
     told = Event("discarded", *by, f"the candidate {state.candidate} is discarded", state.candidate)
@@ -81,7 +83,7 @@ def cancel(state: LedgerState, slot: Slot, by: Author) -> Change:
 
 def pause(state: LedgerState, slot: Slot, seconds: float, by: Author) -> Change:
     """Stop automatic refits, including one under way. Catching up goes on."""
-    refits = [job for job in (state.job, state.waiting) if job and job.automatic and job.order.kind == "refit"]
+    refits = [job for job in (state.job, state.waiting) if job and job.automatic and job.spec.kind == "refit"]
     ended, state = _cancel(state, slot, [*refits], f"paused by {by.actor}: {by.reason}")
     standing = state.paused(slot.now)
     if standing and standing.until > slot.now + seconds:

@@ -11,7 +11,7 @@ def move(state: LedgerState, job: Job, version: str, now: float) -> LedgerState:
     """Pin the version that a job made ready. Only a person's choice becomes the anchor."""
     anchor, lineage = state.anchor if job.automatic else version, state.lineage
     earlier = [step.pin for step in lineage]
-    if job.order.kind == "rollback":
+    if job.spec.kind == "rollback":
         # Going back never adds to the lineage, so a second rollback goes further back rather than forwards.
         if version in earlier:
             at = max(i for i, pin in enumerate(earlier) if pin == version)

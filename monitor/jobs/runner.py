@@ -63,7 +63,7 @@ class Runner:
         if entry is None:
             return "lost the race"
         if (claimed := entry.state.job) and claimed.claim:
-            log.info("job %d (%s by %s): %s", job.id, job.order.kind, job.actor, job.reason)
+            log.info("job %d (%s by %s): %s", job.id, job.spec.kind, job.actor, job.reason)
             execute(self._store, self.config, claimed, claimed.claim, self._stop)
         if result := self._store.result(job.id, since=entry.number):
             level = logging.WARNING if result.outcome == "failed" and job.automatic else logging.INFO
@@ -82,7 +82,7 @@ class Runner:
             return False
         try:
             self._replay = self._replay or replay_of(self.config)
-            eligible(self._replay, self.config, job.order, state.setback)
+            eligible(self._replay, self.config, job.spec, state.setback)
             return True
         except (TooFewRows, Unavailable) as error:
             if abs(self._store.clock() - job.requested_at) < self.config.refit.wait_for_rows:

@@ -38,18 +38,18 @@ def held(state: LedgerState, epoch: int) -> Job:
     return job
 
 
-def new_job(state: LedgerState, slot: Slot, order: JobSpec, actor: str, reason: str) -> Job:
-    return Job(slot.number, order, actor, _text(reason), slot.now, state.pin, order.version)
+def new_job(state: LedgerState, slot: Slot, spec: JobSpec, actor: str, reason: str) -> Job:
+    return Job(slot.number, spec, actor, _text(reason), slot.now, state.pin, spec.version)
 
 
 def event(name: str, job: Job, detail: str = "", routine: bool = False) -> Event:
-    routine = routine or job.order.trigger == "routine"
+    routine = routine or job.spec.trigger == "routine"
     return Event(name, job.actor, job.reason, detail, job.candidate or job.parent, job.id, routine)
 
 
-def request(state: LedgerState, slot: Slot, order: JobSpec, actor: str, reason: str) -> Change:
+def request(state: LedgerState, slot: Slot, spec: JobSpec, actor: str, reason: str) -> Change:
     """An automatic refit begins by waiting for its rows."""
-    job = new_job(state, slot, order, actor, reason)
+    job = new_job(state, slot, spec, actor, reason)
     return event("requested", job, "refit"), replace(state, waiting=job)
 
 
@@ -86,8 +86,8 @@ def release(state: LedgerState, slot: Slot, epoch: int) -> Change:
 def defer(state: LedgerState, slot: Slot, epoch: int, offsets: dict[int, int]) -> Change:
     """Wait for rows again, from later offsets. This spends no budget."""
     job = held(state, epoch)
-    order = replace(job.order, offsets=offsets, deferrals=job.order.deferrals + 1)
-    waiting = replace(job, order=order, claim=None, started_at=None, attempts=0)
+    spec = replace(job.spec, offsets=offsets, deferrals=job.spec.deferrals + 1)
+    waiting = replace(job, spec=spec, claim=None, started_at=None, attempts=0)
     return event("deferred", job, "waiting for the data to settle"), replace(state, job=None, waiting=waiting)
 
 
@@ -96,18 +96,18 @@ def stage(
 ) -> Change:
     """Name a refit's candidate. From here on a successor resumes with it, rather than fitting again."""
     job = replace(held(state, epoch), candidate=version, gates=gates, attempts=1)
-    staged = replace(state, job=job, versions={**state.versions, version: record})
+    staged = replace(state, job=job, versions={**state.versions, version: replace(record, entry=slot.number)})
     return replace(event("fitted", job), gates=gates), staged
 
 
 def built(state: LedgerState, slot: Slot, epoch: int, version: str, target: str, ref: GenerationRef) -> Change:
     job = held(state, epoch)
-    record = replace(state.versions[version], generations={**state.generations(version), target: ref})
+    owner = state.projected_as(version)
+    record = replace(state.versions[owner], generations={**state.generations(owner), target: ref})
     detail = f"{target}: {ref.rows:,} rows" + (f", {ref.rejected:,} rejected" if ref.rejected else "")
-    published = state.published and version != state.pin
-    return event("built", job, detail), replace(
-        state, versions={**state.versions, version: record}, published=published
-    )
+    published = state.published and not (state.pin and owner == state.projected_as(state.pin))
+    after = replace(state, versions={**state.versions, owner: record}, published=published)
+    return event("built", job, detail), after
 
 
 def retire(state: LedgerState, slot: Slot, epoch: int, horizon: float) -> Change | None:
@@ -131,10 +131,10 @@ def finish(state: LedgerState, slot: Slot, epoch: int, targets: tuple[str, ...],
     generations = {name: state.generations(version)[name] for name in targets}
     record = replace(state.versions[version], generations=generations)
     state = replace(state, versions={**state.versions, version: record})
-    if state.pin and not (approved and job.order.promote):
+    if state.pin and not (approved and job.spec.promote):
         state = replace(state, candidate=version, needs_approval=job.automatic)
         return end(state, slot, job, "proposed", f"{version} is ready; `driftmon promote {version}` pins it")
-    outcome: Outcome = "rolled_back" if job.order.kind == "rollback" else "promoted"
+    outcome: Outcome = "rolled_back" if job.spec.kind == "rollback" else "promoted"
     detail = f"{version} is pinned" + (f" in place of {state.pin}" if state.pin else "")
     told, state = end(pins.move(state, job, version, slot.now), slot, job, outcome, detail)
     # Views need a lease too. Requesting that here means that no crash can leave them on the old version.
@@ -152,7 +152,7 @@ def give_up(
     setback: Setback | None = None,
 ) -> Change:
     job = held(state, epoch)
-    if setback and job.order.trigger in ("drifted", "shifted"):
+    if setback and job.spec.trigger in ("drifted", "shifted"):
         state = replace(state, setback=setback)
     return end(state, slot, replace(job, gates=gates or job.gates), outcome, detail)
 
@@ -164,13 +164,13 @@ def stop_waiting(state: LedgerState, slot: Slot, seen: Job, outcome: Outcome, de
 def end(state: LedgerState, slot: Slot, job: Job, outcome: Outcome, detail: str) -> Change:
     """Every job leaves the state through here, so each reaches a recorded outcome."""
     detail = _text(detail)
-    result = JobResult(job.id, job.order.kind, outcome, detail, slot.now, job.candidate or job.parent, job.gates)
+    result = JobResult(job.id, job.spec.kind, outcome, detail, slot.now, job.candidate or job.parent, job.gates)
     state = replace(state, waiting=None) if state.waiting == job else replace(state, job=None)
-    if job.order.trigger != "routine":
+    if job.spec.trigger != "routine":
         state = replace(state, last=result)
     elif outcome == "failed":
         state = replace(state, sync_failure=result)
-    if job.automatic and job.order.kind == "refit":
+    if job.automatic and job.spec.kind == "refit":
         state = _account(state, job, outcome, slot.now)
     told = event(outcome, job, detail)
     told = replace(told, gates=job.gates, ended=(result,), routine=told.routine and outcome != "failed")
@@ -179,14 +179,14 @@ def end(state: LedgerState, slot: Slot, job: Job, outcome: Outcome, detail: str)
 
 def _account(state: LedgerState, job: Job, outcome: Outcome, now: float) -> LedgerState:
     """A refit that got past `persistent` spends budget. One that did not only delays the next request."""
-    on_drift = job.order.trigger != "schedule"
+    on_drift = job.spec.trigger != "schedule"
     if outcome == "cancelled" or not (on_drift or job.candidate):
         return state
     if job.candidate or outcome == "rejected" or job.attempts >= MAX_ATTEMPTS:
         return spend(state, now)
     before = state.setback or Setback(now)
     recent = before.false_starts if abs(now - before.time) < 4 * LONGEST_WAIT else 0
-    level = max(job.order.level or 0, (before.level or 0) if recent else 0)
+    level = max(job.spec.level or 0, (before.level or 0) if recent else 0)
     return replace(state, setback=Setback(now, recent + 1, level, offsets=before.offsets))
 
 

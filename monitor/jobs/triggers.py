@@ -8,7 +8,8 @@ from monitor.config.root import Config
 from monitor.jobs import state_machine
 from monitor.jobs.lease import identity, vacant
 from monitor.jobs.maintenance import maintenance_due
-from monitor.refit.policy import DAY, Onset, futile, needs, obstacle
+from monitor.refit.onset import Onset
+from monitor.refit.policy import DAY, futile, needs, obstacle
 from monitor.store.ledger import Change, Slot
 from monitor.store.records import JobSpec, LedgerState
 from monitor.store.store import Store
@@ -32,9 +33,9 @@ def request_refit(
         nonlocal why_not
         if why_not := refusal(found, slot.now):
             return None
-        order = JobSpec("refit", state, since=onset.time, offsets=onset.offsets, level=level, needs=needs(config))
+        spec = JobSpec("refit", state, since=onset.time, offsets=onset.offsets, level=level, needs=needs(config))
         return state_machine.request(
-            found, slot, order, identity("watcher"), f"{parent} has {state}, with error {level:.4g}"
+            found, slot, spec, identity("watcher"), f"{parent} has {state}, with error {level:.4g}"
         )
 
     entry = None if why_not else store.ledger.append(request)
@@ -50,8 +51,8 @@ def request_scheduled(store: Store, config: Config, due: float) -> str:
         answered = due <= found.scheduled < due + DAY
         if why_not := "it has been requested already" if answered else obstacle(found, config.refit, slot.now):
             return None
-        order, reason = JobSpec("refit", "schedule", needs=needs(config)), f"refit.schedule is {config.refit.schedule}"
-        return state_machine.request(replace(found, scheduled=due), slot, order, identity("watcher"), reason)
+        spec, reason = JobSpec("refit", "schedule", needs=needs(config)), f"refit.schedule is {config.refit.schedule}"
+        return state_machine.request(replace(found, scheduled=due), slot, spec, identity("watcher"), reason)
 
     entry = store.ledger.append(request)
     return f"requested the scheduled refit as job {entry.number}" if entry else f"no scheduled refit: {why_not}"

@@ -12,11 +12,11 @@ OffsetRanges = dict[int, range]
 
 
 class TooFewRows(Refused):
-    def __init__(self, found: int, order: JobSpec, config: Config) -> None:
-        if order.offsets or (order.since is not None and order.trigger != "person"):
+    def __init__(self, found: int, spec: JobSpec, config: Config) -> None:
+        if spec.offsets or (spec.since is not None and spec.trigger != "person"):
             where = "have come since the drift began"
         else:
-            where = "are retained" + ("" if order.since is None and order.until is None else " in that time")
+            where = "are retained" + ("" if spec.since is None and spec.until is None else " in that time")
         super().__init__(f"only {found:,} rows {where}, and a refit needs {config.refit.min_rows:,} (refit.min_rows)")
 
 
@@ -37,25 +37,25 @@ def size(extent: OffsetRanges) -> int:
     return sum(map(len, extent.values()))
 
 
-def eligible(replay: Replay, config: Config, order: JobSpec, setback: Setback | None) -> OffsetRanges:
-    """The retained offsets that the order allows. Raises TooFewRows."""
-    if order.trigger == "person":
-        require_record_times(config, order.since, order.until)
-    extent = replay.extent(order.since, order.until)
-    if order.offsets:
-        extent = _from_onset(replay.extent(), extent, order)
-    if setback and order.trigger in ("drifted", "shifted"):
+def eligible(replay: Replay, config: Config, spec: JobSpec, setback: Setback | None) -> OffsetRanges:
+    """The retained offsets that the spec allows. Raises TooFewRows."""
+    if spec.trigger == "person":
+        require_record_times(config, spec.since, spec.until)
+    extent = replay.extent(spec.since, spec.until)
+    if spec.offsets:
+        extent = _from_onset(replay.extent(), extent, spec)
+    if setback and spec.trigger in ("drifted", "shifted"):
         # Rows that have failed a gate once would spoil every later attempt.
         extent |= _from(extent, setback.offsets)
     if size(extent) < config.refit.min_rows:
-        raise TooFewRows(size(extent), order, config)
+        raise TooFewRows(size(extent), spec, config)
     return extent
 
 
-def _from_onset(retained: OffsetRanges, by_time: OffsetRanges, order: JobSpec) -> OffsetRanges:
+def _from_onset(retained: OffsetRanges, by_time: OffsetRanges, spec: JobSpec) -> OffsetRanges:
     """Offsets are exact where the watcher knew them. Other partitions go by time, or failing that by count."""
-    known = _from(retained, order.offsets)
-    if order.since is not None or not known:
+    known = _from(retained, spec.offsets)
+    if spec.since is not None or not known:
         return by_time | known
     typical = size(known) // len(known)
     return {partition: span[max(len(span) - typical, 0) :] for partition, span in retained.items()} | known

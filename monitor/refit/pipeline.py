@@ -28,7 +28,7 @@ MAX_DEFERRALS = 8
 
 
 class Observer(Protocol):
-    """Either call may raise to end the trial."""
+    """Either call may raise to end the attempt."""
 
     def step(self, text: str) -> None: ...
 
@@ -57,21 +57,21 @@ class Passed:
 def try_refit(
     config: Config,
     parent: Model,
-    order: JobSpec,
+    spec: JobSpec,
     setback: Setback | None,
     targets: Sequence[Target],
     observer: Observer,
 ) -> Passed | Declined | Deferred:
     observer.step("reading rows back")
-    read = sample_refit_rows(config, parent, order, setback, observer.progress)
+    read = sample_refit_rows(config, parent, spec, setback, observer.progress)
     newest = judge(parent, read.held_out, config.detect)
-    lasting = _weigh(gates.persistent(parent, read.held_out, newest, order.trigger, config), order)
+    lasting = _weigh(gates.persistent(parent, read.held_out, newest, spec.trigger, config), spec)
     if lasting.result == "failed" and newest.finding != "broken":
         return Declined((lasting,), "dismissed", lasting.detail, lambda now: None)
-    found = (lasting, _weigh(gates.quality(parent, read.rows, newest, config), order))
+    found = (lasting, _weigh(gates.quality(parent, read.rows, newest, config), spec))
     if found[-1].result == "failed":
         return _rejected(found, read, newest)
-    if read.unsettled and order.trigger in ("drifted", "shifted") and order.deferrals < MAX_DEFERRALS:
+    if read.unsettled and spec.trigger in ("drifted", "shifted") and spec.deferrals < MAX_DEFERRALS:
         return Deferred(read.unsettled)
     if read.unsettled:
         log.warning(
@@ -79,8 +79,8 @@ def try_refit(
             "Refit again once there are more",
             f"{len(read.rows):,}",
         )
-    candidate, after = _fit_and_check(config, parent, order, read, targets, observer)
-    if order.trigger == "schedule" and after[0].result == "failed" and newest.finding == "healthy":
+    candidate, after = _fit_and_check(config, parent, spec, read, targets, observer)
+    if spec.trigger == "schedule" and after[0].result == "failed" and newest.finding == "healthy":
         return Declined(found + after, "dismissed", f"{parent.version} still fits: {after[0].detail}", lambda now: None)
     if any(gate.result == "failed" for gate in after):
         return _rejected(found + after, read, newest)
@@ -88,7 +88,7 @@ def try_refit(
 
 
 def _fit_and_check(
-    config: Config, parent: Model, order: JobSpec, read: RefitSample, targets: Sequence[Target], observer: Observer
+    config: Config, parent: Model, spec: JobSpec, read: RefitSample, targets: Sequence[Target], observer: Observer
 ) -> tuple[Model, tuple[Gate, Gate]]:
     """The candidate, with what its `better` and `recall` gates found."""
     live = read.training
@@ -97,18 +97,18 @@ def _fit_and_check(
     candidate = refit(parent, live, _mix(list(stored.values()), len(live)), ranges=read.ranges)
     observer.step("checking the candidate")
     return candidate, (
-        _weigh(gates.better(candidate, parent, read.held_out, order.trigger, config), order),
-        _weigh(gates.recall(candidate, parent, stored, read.held_out, config), order),
+        _weigh(gates.better(candidate, parent, read.held_out, spec.trigger, config), spec),
+        _weigh(gates.recall(candidate, parent, stored, read.held_out, config), spec),
     )
 
 
-def _weigh(gate: Gate, order: JobSpec) -> Gate:
+def _weigh(gate: Gate, spec: JobSpec) -> Gate:
     """Apply what a person or the schedule may skip or override."""
-    skipped = {"person": ("persistent", "better"), "schedule": ("persistent",)}.get(order.trigger, ())
+    skipped = {"person": ("persistent", "better"), "schedule": ("persistent",)}.get(spec.trigger, ())
     if gate.name in skipped:
         would = "would pass" if gate.result == "passed" else "would fail"
         return replace(gate, result="skipped", detail=f"{would}: {gate.detail}")
-    return replace(gate, result="overridden") if gate.result == "failed" and gate.name in order.overrides else gate
+    return replace(gate, result="overridden") if gate.result == "failed" and gate.name in spec.overrides else gate
 
 
 def _rejected(found: tuple[Gate, ...], read: RefitSample, newest: Verdict) -> Declined:

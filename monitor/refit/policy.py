@@ -1,23 +1,15 @@
 """When an automatic refit may be requested. Pure, and proof against a clock that was set back."""
 
-from typing import NamedTuple
-
 from monitor.config.refit import RefitConfig
 from monitor.config.root import Config
 from monitor.config.values import Duration
+from monitor.refit.onset import Onset as Onset
 from monitor.store.records import LedgerState, Setback
 
 DAY = 86400
 # A false request is heard again after a wait that doubles, or at once if the error has risen by this factor.
 FIRST_WAIT, LONGEST_WAIT = 10, 1800
 MOVED = 1.25
-
-
-class Onset(NamedTuple):
-    """The start of a streak: its record time, and its offsets in the partitions that one replica holds."""
-
-    time: float | None
-    offsets: dict[int, int]
 
 
 def needs(config: Config) -> tuple[str, ...]:
@@ -33,8 +25,8 @@ def obstacle(state: LedgerState, config: RefitConfig, now: float) -> str | None:
     if pause := state.paused(now):
         return f"automatic refits are paused by {pause.actor}: {pause.reason}"
     for job in state.waiting, state.job:
-        if job and job.order.kind != "sync":
-            return f"job {job.id} ({job.order.kind}) is already in hand"
+        if job and job.spec.kind != "sync":
+            return f"job {job.id} ({job.spec.kind}) is already in hand"
     if state.needs_approval:
         return f"{state.candidate} is waiting for `driftmon promote {state.candidate}` or `driftmon cancel`"
     if state.spent and abs(now - state.spent[-1]) < config.cooldown:

@@ -41,21 +41,21 @@ class RefitSample:
 
 
 def sample_refit_rows(
-    config: Config, parent: Model, order: JobSpec, setback: Setback | None, progress: Callable[[int, int], None]
+    config: Config, parent: Model, spec: JobSpec, setback: Setback | None, progress: Callable[[int, int], None]
 ) -> RefitSample:
     """A request on drift, or one with a start time, samples its whole range. Any other takes the newest rows."""
     least = config.refit.min_rows
     limit = min(config.refit.max_rows, max(least, MAX_VALUES // parent.features.width))
-    bounded = order.since is not None or bool(order.offsets)
+    bounded = spec.since is not None or bool(spec.offsets)
     with closing(replay_of(config)) as replay:
-        extent = eligible(replay, config, order, setback)
+        extent = eligible(replay, config, spec, setback)
         extent = extent if bounded else newest(replay, extent, limit)
         total = min(size(extent), limit)
         rows, origins = _decode(config, parent, _read(replay, extent, limit), lambda done: progress(done, total))
     # Offsets that hold no row, such as transaction markers, are excused once there is no room to read more.
     if len(rows) < (least if total < limit else least // 4):
-        raise TooFewRows(len(rows), order, config)
-    start = last_change_point(parent, rows, config, chosen=bounded and order.trigger == "person")
+        raise TooFewRows(len(rows), spec, config)
+    start = last_change_point(parent, rows, config, chosen=bounded and spec.trigger == "person")
     count = len(rows) - start
     held = max(min(max(config.window.rows, count // 10), count // 5), 1)
     ends = {partition: span.stop for partition, span in extent.items()}

@@ -7,15 +7,16 @@ import msgspec
 
 from monitor.errors import Corrupt
 
-STORE_FORMAT = 1
+# Each format so far only adds keys and values, so one schema reads them all.
+STORE_FORMAT = 2
 
 _T = TypeVar("_T")
 
 
 class _Envelope(msgspec.Struct):
-    format: int
-    sha256: str = ""
-    body: msgspec.Raw = msgspec.Raw()
+    format: int = msgspec.field(name="format")
+    sha256: str = msgspec.field(name="sha256", default="")
+    body: msgspec.Raw = msgspec.field(name="body", default=msgspec.Raw())
 
 
 def digest(data: bytes) -> str:
@@ -30,9 +31,9 @@ def seal(value: object) -> bytes:
 def unseal(data: bytes, kind: type[_T], place: str) -> _T:
     try:
         envelope = msgspec.json.decode(data, type=_Envelope)
-        if envelope.format != STORE_FORMAT:
+        if not 1 <= envelope.format <= STORE_FORMAT:
             raise Corrupt(
-                f"{place} has store format {envelope.format}, and this release reads {STORE_FORMAT}; upgrade it"
+                f"{place} has store format {envelope.format}, and this release reads 1 to {STORE_FORMAT}; upgrade it"
             )
         if digest(bytes(envelope.body)) != envelope.sha256:
             raise Corrupt(f"{place} is damaged: its checksum does not match")

@@ -1,20 +1,24 @@
 """The store at a glance, for `driftmon status` and for the daemon's pages and metrics."""
 
+from functools import lru_cache
 from typing import Literal
 
 import msgspec
 
+from monitor.errors import Corrupt
 from monitor.store.heartbeats import Heartbeat, MaintenanceReport
-from monitor.store.records import Claim, Job, JobKind, JobResult, LedgerState, Pause
+from monitor.store.records import Claim, Entry, Gate, Job, JobKind, JobResult, LedgerState, Pause, Span
 from monitor.store.store import Projections, Store
 
-Phase = Literal["waiting", "requested", "running", "stalled"]
+Phase = Literal["waiting", "holding", "requested", "running", "stalled"]
 
 
 class JobStatus(msgspec.Struct, frozen=True):
     id: int
     kind: JobKind
-    phase: Phase  # `waiting` for rows; `requested` until a runner takes it; `stalled` once its lease has lapsed
+    # `waiting` for rows; `holding` a ready candidate until `promote_at`; `requested` until a runner takes it;
+    # `stalled` once its lease has lapsed.
+    phase: Phase
     reason: str
     actor: str
     requested_at: float
@@ -24,6 +28,18 @@ class JobStatus(msgspec.Struct, frozen=True):
     heartbeat_at: float | None = None
     step: str | None = None
     progress: float | None = None  # of the step, 0 to 1
+    promote_at: float | None = None
+    gates: tuple[Gate, ...] = ()
+
+
+class VersionOrigin(msgspec.Struct, frozen=True):
+    """Who made a version, and why."""
+
+    version: str
+    actor: str
+    reason: str
+    time: float
+    gates: tuple[Gate, ...]
 
 
 class TargetStatus(msgspec.Struct, frozen=True):
@@ -38,6 +54,7 @@ class StoreStatus(msgspec.Struct, frozen=True):
     version: str | None = None
     pinned_at: float | None = None
     anchor: str | None = None
+    unaccepted: bool = False
     candidate: str | None = None
     job: JobStatus | None = None
     last_job: JobResult | None = None
@@ -45,6 +62,8 @@ class StoreStatus(msgspec.Struct, frozen=True):
     pause: Pause | None = None
     projections: Projections = {}
     targets: dict[str, TargetStatus] = {}
+    ignored: tuple[Span, ...] = ()
+    origins: dict[str, VersionOrigin] = {}  # of the pin and of any candidate, where the ledger's state names them
 
 
 def store_status(store: Store) -> StoreStatus:
@@ -55,6 +74,7 @@ def store_status(store: Store) -> StoreStatus:
         version=state.pin,
         pinned_at=state.pinned_at,
         anchor=state.anchor,
+        unaccepted=state.unaccepted,
         candidate=state.candidate,
         job=job_status(store, job, waiting=state.job is None) if job else None,
         last_job=max(results, key=lambda result: result.time, default=None),
@@ -62,7 +82,33 @@ def store_status(store: Store) -> StoreStatus:
         pause=pause,
         projections=store.projections(state.pin, state),
         targets=_targets(state, store.notes.survey()) if state.generations(state.pin) else {},
+        ignored=state.ignored,
+        origins={
+            version: origin
+            for version, record in state.versions.items()
+            if record.entry and version in (state.pin, state.candidate, job and job.candidate)
+            if (origin := _recorded_origin(store, state.store_id, version, record.entry))
+        },
     )
+
+
+def version_origin(store: Store, version: str) -> VersionOrigin | None:
+    """Searches the ledger, so it finds any version that a job made ready."""
+    found = (entry for entry in store.ledger.entries() if version in entry.state.versions)
+    return next((_origin(version, entry) for entry in found), None)
+
+
+@lru_cache(maxsize=64)
+def _recorded_origin(store: Store, store_id: str, version: str, number: int) -> VersionOrigin | None:
+    """Entries never change, though a store may be made again with a new id. Damage to an old one stops nothing."""
+    try:
+        return _origin(version, store.ledger.entry(number))
+    except Corrupt:
+        return None
+
+
+def _origin(version: str, entry: Entry) -> VersionOrigin:
+    return VersionOrigin(version, entry.event.actor, entry.event.reason, entry.time, entry.event.gates)
 
 
 def overdue(claim: Claim, beat: Heartbeat | None, now: float) -> bool:
@@ -71,10 +117,11 @@ def overdue(claim: Claim, beat: Heartbeat | None, now: float) -> bool:
 
 
 def job_status(store: Store, job: Job, waiting: bool = False) -> JobStatus:
-    phase: Phase = "waiting" if waiting else "requested"
+    phase: Phase = "requested" if not waiting else "waiting" if job.promote_at is None else "holding"
     found = JobStatus(
-        job.id, job.order.kind, phase, job.reason, job.actor, job.requested_at, job.started_at, job.candidate
+        job.id, job.spec.kind, phase, job.reason, job.actor, job.requested_at, job.started_at, job.candidate
     )
+    found = msgspec.structs.replace(found, promote_at=job.promote_at, gates=job.gates)
     if job.claim is None:
         return found
     beat = store.notes.heartbeat(job.claim.epoch)

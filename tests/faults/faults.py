@@ -99,7 +99,7 @@ def roll_back(site):
     for watcher in site.fleet.watchers:
         watcher.until(lambda now: now["refit"])
     state = site.history.read()
-    refits = [job for job in (state.job, state.waiting) if job and job.order.kind == "refit"]
+    refits = [job for job in (state.job, state.waiting) if job and job.spec.kind == "refit"]
     assert not refits, f"promise 3: the same drift is refitted again after a rollback: {refits}"
     site.check()
     site.history.owed += 1

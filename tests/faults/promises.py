@@ -180,7 +180,7 @@ class Health:
 
     def pending(self, state, before, scraped):
         if job := state.job or state.waiting:
-            yield f"promise 6: job {job.id} ({job.order.kind}) is still in hand"
+            yield f"promise 6: job {job.id} ({job.spec.kind}) is still in hand"
         if not state.published:
             yield "promise 6: the view does not follow the pin"
         needed = "source_up", "store_up", "model_reload_success", HEALTHY, f'model_info{{version="{state.pin}"}}'

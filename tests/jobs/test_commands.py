@@ -41,11 +41,11 @@ def test_a_forced_refit_needs_no_daemon_and_tells_its_story(site):
 
 def test_two_people_forcing_a_refit_at_once_get_one_job(site):
     site.send(drifted(1000))
-    order, seen = JobSpec("refit"), site.ledgered.ledger.head()
-    jobs = [submit_job(site.ledgered, order, lambda *at: operations.submit(*at, order, ANN)) for _ in range(2)]
+    spec, seen = JobSpec("refit"), site.ledgered.ledger.head()
+    jobs = [submit_job(site.ledgered, spec, lambda *at: operations.submit(*at, spec, ANN)) for _ in range(2)]
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(lambda job: wait_for_job(Store(site.settings.store), site.settings, job, True), jobs)
-    slow = submit_job(site.ledgered, order, lambda *at: operations.submit(*at, order, ANN), seen)
+    slow = submit_job(site.ledgered, spec, lambda *at: operations.submit(*at, spec, ANN), seen)
     assert first == second == wait_for_job(site.ledgered, site.settings, slow, True)
     assert (first.outcome, site.events.count("fitted")) == ("promoted", 1)
 

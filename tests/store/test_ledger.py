@@ -125,7 +125,7 @@ def test_any_changed_byte_is_reported(tmp_path):
     [
         (lambda first, second: second.write_bytes(b""), "damaged"),
         (lambda first, second: second.write_bytes(first.read_bytes()), "holds entry 1"),
-        (lambda first, second: second.write_text(json.dumps({"format": 2})), "format 2"),
+        (lambda first, second: second.write_text(json.dumps({"format": 99})), "format 99"),
     ],
 )
 def test_nothing_is_built_on_a_damaged_entry(tmp_path, damage, message):

@@ -78,7 +78,7 @@ class Site(Project):
         settings = {
             "source": {"file": "rows.jsonl"},
             "window": {"rows": 200, "seconds": 0},
-            "refit": {"min_rows": 1000, "recall_tolerance": 1, **(refit or {})},
+            "refit": {"min_rows": 1000, "recall_tolerance": 1, "promote_after": 0, **(refit or {})},
             "reproject": [CORPUS] if corpus else [],
         }
         super().__init__(folder, **settings | config)
@@ -134,10 +134,8 @@ class Site(Project):
         self.work()
         return self.state.last
 
-    def submit(self, order=None):
-        return self.ledgered.ledger.append(
-            partial(operations.submit, order=order or JobSpec("refit"), by=ANN)
-        ).state.job
+    def submit(self, spec=None):
+        return self.ledgered.ledger.append(partial(operations.submit, spec=spec or JobSpec("refit"), by=ANN)).state.job
 
     def runner(self, store=None):
         return Runner(store or self.ledgered, self.settings, threading.Event())
