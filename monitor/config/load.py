@@ -10,8 +10,8 @@ from typing import Any, Self
 import msgspec
 import yaml
 
-from monitor.config.explain import explain
 from monitor.config.root import Config
+from monitor.config.validation import describe_error, match_choices
 from monitor.config.values import Duration, Location, Secret
 from monitor.errors import InputError
 
@@ -60,10 +60,10 @@ class ConfigFile:
             raw["store"] = _FromCommandLine(self.store)
         raw.setdefault("store", _FromCommandLine("state") if self.path is None else "state")
         try:
-            config = msgspec.convert(self._expand(raw, ""), Config, strict=False, dec_hook=self._custom)
+            config = msgspec.convert(match_choices(self._expand(raw, "")), Config, strict=False, dec_hook=self._custom)
         except msgspec.ValidationError as error:
             # The unexpanded tree is the one shown, so that a referenced secret is never printed.
-            raise InputError(explain(error, raw)) from None
+            raise InputError(describe_error(error, raw)) from None
         return unpack(pack(config))  # which leaves plain text where there was a _FromCommandLine
 
     def _read(self) -> dict[str, Any]:

@@ -29,6 +29,23 @@ def test_the_example_shows_the_defaults():
         assert getattr(example, section) == getattr(default, section)
 
 
+def test_a_choice_may_be_in_any_letter_case_and_other_text_keeps_its_own(load, monkeypatch):
+    monkeypatch.setenv("MODE", "Approve")
+    config = load(
+        """
+        source:
+          format: JSON
+          kafka: {bootstrap_servers: [a:1], topic: JSON, start: Earliest}
+        refit: {mode: "${MODE}", triggers: [Shifted]}
+        reproject: [{name: a, kind: PGvector, dsn: x, table: L2, metric: L2}]
+        """,
+        "model.kernel=RBF",
+    )
+    assert (config.source.format, config.source.kafka.start, config.model.kernel) == ("json", "earliest", "rbf")
+    assert (config.refit.mode, config.refit.triggers, config.reproject[0].metric) == ("approve", ("shifted",), "l2")
+    assert (config.source.kafka.topic, config.reproject[0].table) == ("JSON", "L2")
+
+
 def test_the_examples_commented_settings_load(load, monkeypatch):
     monkeypatch.setenv("PG_DSN", "dbname=search")
     text = re.sub(r"(?m)^( *)# (kafka:|reproject:|mode:|  )", r"\1\2", EXAMPLE.read_text())

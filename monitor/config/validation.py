@@ -1,4 +1,4 @@
-"""Turns a validation error into one message with the key, its value, and what is allowed."""
+"""Checks settings against their declared types. An error names the key, its value, and what is allowed."""
 
 import re
 import reprlib
@@ -15,7 +15,24 @@ _PLAIN = {info.StrType: "text", info.BoolType: "true or false", info.DictType: "
 _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 
 
-def explain(error: msgspec.ValidationError, raw: dict[str, Any]) -> str:
+def match_choices(value: Any, kind: info.Type | None = None) -> Any:
+    """The settings with each value from a fixed list, such as `format: JSON`, in that list's own letter case."""
+    kind = kind or info.type_info(Config)
+    if isinstance(value, list):
+        return [match_choices(item, _step(kind, value, "")) for item in value]
+    if isinstance(value, dict) and (section := _section(kind, value)):
+        if section.tag_field and section.tag_field in value:
+            tag = match_choices(value[section.tag_field], _step(kind, value, section.tag_field))
+            value = value | {section.tag_field: tag}
+        known = _keys(kind, value)
+        return {k: match_choices(v, _step(kind, value, k)) if k in known else v for k, v in value.items()}
+    choices = (choice for option in _options(kind) for choice in getattr(option, "values", ()))
+    return next(
+        (choice for choice in choices if isinstance(value, str) and str(choice).lower() == value.lower()), value
+    )
+
+
+def describe_error(error: msgspec.ValidationError, raw: dict[str, Any]) -> str:
     problem, _, place = str(error).partition(" - at ")
     key = re.sub(r"^(`key` in )?`\$\.?|`$", "", place)
     kind, value = _follow(key, raw)
@@ -54,7 +71,7 @@ def _step(kind: info.Type, value: Any, part: str) -> info.Type:
     sections = [option for option in _options(kind) if isinstance(option, info.StructType)]
     if sections and part == sections[0].tag_field:
         return info.LiteralType(tuple(str(section.tag) for section in sections))
-    if section := _section(kind, value):
+    if isinstance(value, dict) and (section := _section(kind, value)):
         return next(field.type for field in section.fields if field.encode_name == part)
     inner = (getattr(option, "item_type", getattr(option, "value_type", None)) for option in _options(kind))
     return next((found for found in inner if found), info.AnyType())
@@ -67,7 +84,7 @@ def _options(kind: info.Type) -> list[info.Type]:
 
 def _section(kind: info.Type, value: Any) -> info.StructType | None:
     sections = [option for option in _options(kind) if isinstance(option, info.StructType)]
-    tagged = (section for section in sections if section.tag_field and value.get(section.tag_field) == section.tag)
+    tagged = (each for each in sections if each.tag_field and str(value.get(each.tag_field)).lower() == each.tag)
     return next(tagged, sections[0] if sections else None)
 
 
