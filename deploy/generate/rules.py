@@ -13,6 +13,7 @@ RULES: list[Tree] = yaml.safe_load((DEPLOY / "prometheus" / "rules.yaml").read_t
 ALERTS = [rule for rule in RULES if "alert" in rule]
 _RECORDS = {rule["record"]: rule["expr"] for rule in RULES if "record" in rule}
 DATASOURCE = "prometheus"
+_KNOWN_MONITORS = "group by (namespace, monitor) (last_over_time(driftmon_state[1h]))"
 
 
 def inline(expr: str) -> str:
@@ -60,7 +61,9 @@ def grafana_alerts() -> Tree:
 
 
 def _grafana_rule(alert: Tree) -> Tree:
-    query = {"refId": "A", "expr": inline(alert["expr"]), "instant": True}
+    # Grafana resolves a series that vanishes, whatever `keepFiringFor` says. So a monitor that is well gives 0.
+    query = {"refId": "A", "expr": inline(f"({alert['expr']}) or 0 * {_KNOWN_MONITORS}"), "instant": True}
+    keep = alert.get("keep_firing_for", "0m")
     threshold = {"refId": "B", "type": "math", "expression": "$A > 0"}
     return {
         "uid": alert["alert"].lower(),
@@ -70,11 +73,13 @@ def _grafana_rule(alert: Tree) -> Tree:
             {"refId": "A", "datasourceUid": DATASOURCE, "relativeTimeRange": {"from": 600, "to": 0}, "model": query},
             {"refId": "B", "datasourceUid": "__expr__", "relativeTimeRange": {"from": 0, "to": 0}, "model": threshold},
         ],
-        # Each query gives 1 for a monitor in trouble, and nothing otherwise.
+        # No data means that there is no monitor.
         "noDataState": "OK",
-        "execErrState": "Error",
+        # With `Error`, one failed query would raise every alert at once, each with its own text and severity.
+        "execErrState": "KeepLast",
         "for": alert.get("for", "0s"),
-        "keepFiringFor": alert.get("keep_firing_for", "0s"),
+        "keepFiringFor": keep,
+        "missing_series_evals_to_resolve": max(int(keep.removesuffix("m")), 2),  # evaluations are a minute apart
         "labels": alert["labels"],
         # Grafana's templates cannot run the query that lists the features.
         "annotations": {name: text for name, text in alert["annotations"].items() if name != "features"},

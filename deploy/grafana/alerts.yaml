@@ -17,7 +17,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: (group by (namespace, monitor) (driftmon_state{state="drifted"} == 1) and group by (namespace, monitor) ((((sum by (namespace, monitor, signal) (driftmon_window_value * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) > (sum by (namespace, monitor, signal) (driftmon_window_limit * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) and on (namespace, monitor) sum by (namespace, monitor) ((((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) and on (namespace, monitor, instance) driftmon_window_rows) > 0.9) and on (signal) (label_replace(vector(1), "signal", "error", "", "")))) unless (group by (namespace, monitor) (driftmon_state{state="broken"} == 1) and group by (namespace, monitor) ( ((sum by (namespace, monitor, feature, fault) ( group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault) * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) )) and on (fault) (label_replace(vector(1), "fault", "invalid", "", ""))) or ((sum by (namespace, monitor, feature, fault) ( group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault) * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) )) and on (fault) (label_replace(vector(1), "fault", "missing", "", "") or label_replace(vector(1), "fault", "rescaled", "", ""))) > 0.5 or ((sum by (namespace, monitor, feature, fault) ( group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault) * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) )) and on (fault) (label_replace(vector(1), "fault", "stuck", "", ""))) > 0.9 and stddev by (namespace, monitor, feature, fault) (driftmon_feature_fault) == 0 or (((sum by (namespace, monitor, signal) (driftmon_window_value * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) > (sum by (namespace, monitor, signal) (driftmon_window_limit * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) and on (namespace, monitor) sum by (namespace, monitor) ((((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) and on (namespace, monitor, instance) driftmon_window_rows) > 0.9) and on (signal) (label_replace(vector(1), "signal", "error", "", ""))) )))
+        expr: ((group by (namespace, monitor) (driftmon_state{state="drifted"} == 1) and group by (namespace, monitor) ((((sum by (namespace, monitor, signal) (driftmon_window_value * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) > (sum by (namespace, monitor, signal) (driftmon_window_limit * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) and on (namespace, monitor) sum by (namespace, monitor) ((((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) and on (namespace, monitor, instance) driftmon_window_rows) > 0.9) and on (signal) (label_replace(vector(1), "signal", "error", "", "")))) unless (group by (namespace, monitor) (driftmon_state{state="broken"} == 1) and group by (namespace, monitor) ( ((sum by (namespace, monitor, feature, fault) ( group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault) * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) )) and on (fault) (label_replace(vector(1), "fault", "invalid", "", ""))) or ((sum by (namespace, monitor, feature, fault) ( group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault) * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) )) and on (fault) (label_replace(vector(1), "fault", "missing", "", "") or label_replace(vector(1), "fault", "rescaled", "", ""))) > 0.5 or ((sum by (namespace, monitor, feature, fault) ( group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault) * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) )) and on (fault) (label_replace(vector(1), "fault", "stuck", "", ""))) > 0.9 and stddev by (namespace, monitor, feature, fault) (driftmon_feature_fault) == 0 or (((sum by (namespace, monitor, signal) (driftmon_window_value * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) > (sum by (namespace, monitor, signal) (driftmon_window_limit * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) and on (namespace, monitor) sum by (namespace, monitor) ((((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) and on (namespace, monitor, instance) driftmon_window_rows) > 0.9) and on (signal) (label_replace(vector(1), "signal", "error", "", ""))) )))) or 0 * group by (namespace, monitor) (last_over_time(driftmon_state[1h]))
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -29,9 +29,10 @@ groups:
         type: math
         expression: $A > 0
     noDataState: OK
-    execErrState: Error
+    execErrState: KeepLast
     for: 2m
     keepFiringFor: 5m
+    missing_series_evals_to_resolve: 5
     labels:
       severity: critical
     annotations:
@@ -49,7 +50,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: (group by (namespace, monitor) (driftmon_state{state="broken"} == 1) and group by (namespace, monitor) ( ((sum by (namespace, monitor, feature, fault) ( group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault) * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) )) and on (fault) (label_replace(vector(1), "fault", "invalid", "", ""))) or ((sum by (namespace, monitor, feature, fault) ( group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault) * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) )) and on (fault) (label_replace(vector(1), "fault", "missing", "", "") or label_replace(vector(1), "fault", "rescaled", "", ""))) > 0.5 or ((sum by (namespace, monitor, feature, fault) ( group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault) * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) )) and on (fault) (label_replace(vector(1), "fault", "stuck", "", ""))) > 0.9 and stddev by (namespace, monitor, feature, fault) (driftmon_feature_fault) == 0 or (((sum by (namespace, monitor, signal) (driftmon_window_value * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) > (sum by (namespace, monitor, signal) (driftmon_window_limit * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) and on (namespace, monitor) sum by (namespace, monitor) ((((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) and on (namespace, monitor, instance) driftmon_window_rows) > 0.9) and on (signal) (label_replace(vector(1), "signal", "error", "", ""))) ))
+        expr: ((group by (namespace, monitor) (driftmon_state{state="broken"} == 1) and group by (namespace, monitor) ( ((sum by (namespace, monitor, feature, fault) ( group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault) * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) )) and on (fault) (label_replace(vector(1), "fault", "invalid", "", ""))) or ((sum by (namespace, monitor, feature, fault) ( group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault) * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) )) and on (fault) (label_replace(vector(1), "fault", "missing", "", "") or label_replace(vector(1), "fault", "rescaled", "", ""))) > 0.5 or ((sum by (namespace, monitor, feature, fault) ( group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault) * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) )) and on (fault) (label_replace(vector(1), "fault", "stuck", "", ""))) > 0.9 and stddev by (namespace, monitor, feature, fault) (driftmon_feature_fault) == 0 or (((sum by (namespace, monitor, signal) (driftmon_window_value * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) > (sum by (namespace, monitor, signal) (driftmon_window_limit * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) and on (namespace, monitor) sum by (namespace, monitor) ((((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) and on (namespace, monitor, instance) driftmon_window_rows) > 0.9) and on (signal) (label_replace(vector(1), "signal", "error", "", ""))) ))) or 0 * group by (namespace, monitor) (last_over_time(driftmon_state[1h]))
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -61,9 +62,10 @@ groups:
         type: math
         expression: $A > 0
     noDataState: OK
-    execErrState: Error
+    execErrState: KeepLast
     for: 2m
     keepFiringFor: 5m
+    missing_series_evals_to_resolve: 5
     labels:
       severity: critical
     annotations:
@@ -81,7 +83,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: (group by (namespace, monitor) ( driftmon_state{state="stale"} == 1 or driftmon_source_up == 0 or sum by (namespace, monitor) (driftmon_source_partitions) == 0 and on (namespace, monitor) driftmon_model_info ) unless group by (namespace, monitor) ( driftmon_state{state!~"warming|stale"} == 1 or driftmon_state{state="warming"} == 1 and on (namespace, monitor, instance) time() - driftmon_last_row_timestamp_seconds < 60 ))
+        expr: ((group by (namespace, monitor) ( driftmon_state{state="stale"} == 1 or driftmon_source_up == 0 or sum by (namespace, monitor) (driftmon_source_partitions) == 0 and on (namespace, monitor) driftmon_model_info ) unless group by (namespace, monitor) ( driftmon_state{state!~"warming|stale"} == 1 or driftmon_state{state="warming"} == 1 and on (namespace, monitor, instance) time() - driftmon_last_row_timestamp_seconds < 60 ))) or 0 * group by (namespace, monitor) (last_over_time(driftmon_state[1h]))
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -93,9 +95,10 @@ groups:
         type: math
         expression: $A > 0
     noDataState: OK
-    execErrState: Error
+    execErrState: KeepLast
     for: 2m
     keepFiringFor: 5m
+    missing_series_evals_to_resolve: 5
     labels:
       severity: critical
     annotations:
@@ -113,7 +116,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: group by (namespace, monitor) (last_over_time(driftmon_state[1d]) or up{job="driftmon"}) unless group by (namespace, monitor) (driftmon_state)
+        expr: (group by (namespace, monitor) (last_over_time(driftmon_state[1d]) or up{job="driftmon"}) unless group by (namespace, monitor) (driftmon_state) ) or 0 * group by (namespace, monitor) (last_over_time(driftmon_state[1h]))
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -125,9 +128,10 @@ groups:
         type: math
         expression: $A > 0
     noDataState: OK
-    execErrState: Error
+    execErrState: KeepLast
     for: 5m
-    keepFiringFor: 0s
+    keepFiringFor: 0m
+    missing_series_evals_to_resolve: 2
     labels:
       severity: critical
     annotations:
@@ -145,7 +149,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: group by (namespace, monitor) (driftmon_state) unless group by (namespace, monitor) (driftmon_model_info)
+        expr: (group by (namespace, monitor) (driftmon_state) unless group by (namespace, monitor) (driftmon_model_info) ) or 0 * group by (namespace, monitor) (last_over_time(driftmon_state[1h]))
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -157,9 +161,10 @@ groups:
         type: math
         expression: $A > 0
     noDataState: OK
-    execErrState: Error
+    execErrState: KeepLast
     for: 15m
-    keepFiringFor: 0s
+    keepFiringFor: 0m
+    missing_series_evals_to_resolve: 2
     labels:
       severity: critical
     annotations:
@@ -177,7 +182,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: (group by (namespace, monitor) (driftmon_state{state=~"shifted|drifted|broken"} == 1) and group by (namespace, monitor) ((((sum by (namespace, monitor, signal) (driftmon_window_value * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) > (sum by (namespace, monitor, signal) (driftmon_window_limit * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) and on (namespace, monitor) sum by (namespace, monitor) ((((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) and on (namespace, monitor, instance) driftmon_window_rows) > 0.9) unless on (signal) (label_replace(vector(1), "signal", "error", "", "")))) unless ((group by (namespace, monitor) (driftmon_state{state="broken"} == 1) and group by (namespace, monitor) ( ((sum by (namespace, monitor, feature, fault) ( group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault) * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) )) and on (fault) (label_replace(vector(1), "fault", "invalid", "", ""))) or ((sum by (namespace, monitor, feature, fault) ( group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault) * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) )) and on (fault) (label_replace(vector(1), "fault", "missing", "", "") or label_replace(vector(1), "fault", "rescaled", "", ""))) > 0.5 or ((sum by (namespace, monitor, feature, fault) ( group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault) * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) )) and on (fault) (label_replace(vector(1), "fault", "stuck", "", ""))) > 0.9 and stddev by (namespace, monitor, feature, fault) (driftmon_feature_fault) == 0 or (((sum by (namespace, monitor, signal) (driftmon_window_value * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) > (sum by (namespace, monitor, signal) (driftmon_window_limit * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) and on (namespace, monitor) sum by (namespace, monitor) ((((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) and on (namespace, monitor, instance) driftmon_window_rows) > 0.9) and on (signal) (label_replace(vector(1), "signal", "error", "", ""))) )) or (group by (namespace, monitor) (driftmon_state{state="drifted"} == 1) and group by (namespace, monitor) ((((sum by (namespace, monitor, signal) (driftmon_window_value * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) > (sum by (namespace, monitor, signal) (driftmon_window_limit * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) and on (namespace, monitor) sum by (namespace, monitor) ((((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) and on (namespace, monitor, instance) driftmon_window_rows) > 0.9) and on (signal) (label_replace(vector(1), "signal", "error", "", "")))) unless (group by (namespace, monitor) (driftmon_state{state="broken"} == 1) and group by (namespace, monitor) ( ((sum by (namespace, monitor, feature, fault) ( group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault) * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) )) and on (fault) (label_replace(vector(1), "fault", "invalid", "", ""))) or ((sum by (namespace, monitor, feature, fault) ( group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault) * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) )) and on (fault) (label_replace(vector(1), "fault", "missing", "", "") or label_replace(vector(1), "fault", "rescaled", "", ""))) > 0.5 or ((sum by (namespace, monitor, feature, fault) ( group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault) * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) )) and on (fault) (label_replace(vector(1), "fault", "stuck", "", ""))) > 0.9 and stddev by (namespace, monitor, feature, fault) (driftmon_feature_fault) == 0 or (((sum by (namespace, monitor, signal) (driftmon_window_value * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) > (sum by (namespace, monitor, signal) (driftmon_window_limit * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) and on (namespace, monitor) sum by (namespace, monitor) ((((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) and on (namespace, monitor, instance) driftmon_window_rows) > 0.9) and on (signal) (label_replace(vector(1), "signal", "error", "", ""))) )))))
+        expr: ((group by (namespace, monitor) (driftmon_state{state=~"shifted|drifted|broken"} == 1) and group by (namespace, monitor) ((((sum by (namespace, monitor, signal) (driftmon_window_value * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) > (sum by (namespace, monitor, signal) (driftmon_window_limit * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) and on (namespace, monitor) sum by (namespace, monitor) ((((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) and on (namespace, monitor, instance) driftmon_window_rows) > 0.9) unless on (signal) (label_replace(vector(1), "signal", "error", "", "")))) unless ((group by (namespace, monitor) (driftmon_state{state="broken"} == 1) and group by (namespace, monitor) ( ((sum by (namespace, monitor, feature, fault) ( group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault) * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) )) and on (fault) (label_replace(vector(1), "fault", "invalid", "", ""))) or ((sum by (namespace, monitor, feature, fault) ( group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault) * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) )) and on (fault) (label_replace(vector(1), "fault", "missing", "", "") or label_replace(vector(1), "fault", "rescaled", "", ""))) > 0.5 or ((sum by (namespace, monitor, feature, fault) ( group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault) * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) )) and on (fault) (label_replace(vector(1), "fault", "stuck", "", ""))) > 0.9 and stddev by (namespace, monitor, feature, fault) (driftmon_feature_fault) == 0 or (((sum by (namespace, monitor, signal) (driftmon_window_value * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) > (sum by (namespace, monitor, signal) (driftmon_window_limit * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) and on (namespace, monitor) sum by (namespace, monitor) ((((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) and on (namespace, monitor, instance) driftmon_window_rows) > 0.9) and on (signal) (label_replace(vector(1), "signal", "error", "", ""))) )) or (group by (namespace, monitor) (driftmon_state{state="drifted"} == 1) and group by (namespace, monitor) ((((sum by (namespace, monitor, signal) (driftmon_window_value * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) > (sum by (namespace, monitor, signal) (driftmon_window_limit * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) and on (namespace, monitor) sum by (namespace, monitor) ((((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) and on (namespace, monitor, instance) driftmon_window_rows) > 0.9) and on (signal) (label_replace(vector(1), "signal", "error", "", "")))) unless (group by (namespace, monitor) (driftmon_state{state="broken"} == 1) and group by (namespace, monitor) ( ((sum by (namespace, monitor, feature, fault) ( group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault) * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) )) and on (fault) (label_replace(vector(1), "fault", "invalid", "", ""))) or ((sum by (namespace, monitor, feature, fault) ( group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault) * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) )) and on (fault) (label_replace(vector(1), "fault", "missing", "", "") or label_replace(vector(1), "fault", "rescaled", "", ""))) > 0.5 or ((sum by (namespace, monitor, feature, fault) ( group by (namespace, monitor, instance, feature, fault) (driftmon_feature_fault) * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) )) and on (fault) (label_replace(vector(1), "fault", "stuck", "", ""))) > 0.9 and stddev by (namespace, monitor, feature, fault) (driftmon_feature_fault) == 0 or (((sum by (namespace, monitor, signal) (driftmon_window_value * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) > (sum by (namespace, monitor, signal) (driftmon_window_limit * on (namespace, monitor, instance) group_left () (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) and on (namespace, monitor) sum by (namespace, monitor) ((((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))) and on (namespace, monitor, instance) driftmon_window_rows) > 0.9) and on (signal) (label_replace(vector(1), "signal", "error", "", ""))) )))))) or 0 * group by (namespace, monitor) (last_over_time(driftmon_state[1h]))
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -189,9 +194,10 @@ groups:
         type: math
         expression: $A > 0
     noDataState: OK
-    execErrState: Error
+    execErrState: KeepLast
     for: 5m
     keepFiringFor: 5m
+    missing_series_evals_to_resolve: 5
     labels:
       severity: warning
     annotations:
@@ -209,7 +215,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: group by (namespace, monitor) ( sum by (namespace, monitor) (driftmon_source_lag_rows) > 1000 + 300 * sum by (namespace, monitor) (rate(driftmon_rows_total[5m])) ) unless (group by (namespace, monitor) ( driftmon_state{state="stale"} == 1 or driftmon_source_up == 0 or sum by (namespace, monitor) (driftmon_source_partitions) == 0 and on (namespace, monitor) driftmon_model_info ) unless group by (namespace, monitor) ( driftmon_state{state!~"warming|stale"} == 1 or driftmon_state{state="warming"} == 1 and on (namespace, monitor, instance) time() - driftmon_last_row_timestamp_seconds < 60 ))
+        expr: (group by (namespace, monitor) ( sum by (namespace, monitor) (driftmon_source_lag_rows) > 1000 + 300 * sum by (namespace, monitor) (rate(driftmon_rows_total[5m])) ) unless (group by (namespace, monitor) ( driftmon_state{state="stale"} == 1 or driftmon_source_up == 0 or sum by (namespace, monitor) (driftmon_source_partitions) == 0 and on (namespace, monitor) driftmon_model_info ) unless group by (namespace, monitor) ( driftmon_state{state!~"warming|stale"} == 1 or driftmon_state{state="warming"} == 1 and on (namespace, monitor, instance) time() - driftmon_last_row_timestamp_seconds < 60 )) ) or 0 * group by (namespace, monitor) (last_over_time(driftmon_state[1h]))
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -221,9 +227,10 @@ groups:
         type: math
         expression: $A > 0
     noDataState: OK
-    execErrState: Error
+    execErrState: KeepLast
     for: 10m
-    keepFiringFor: 0s
+    keepFiringFor: 0m
+    missing_series_evals_to_resolve: 2
     labels:
       severity: warning
     annotations:
@@ -241,7 +248,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: group by (namespace, monitor) (driftmon_store_up == 0 and on (namespace, monitor, instance) driftmon_model_info)
+        expr: (group by (namespace, monitor) (driftmon_store_up == 0 and on (namespace, monitor, instance) driftmon_model_info) ) or 0 * group by (namespace, monitor) (last_over_time(driftmon_state[1h]))
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -253,9 +260,10 @@ groups:
         type: math
         expression: $A > 0
     noDataState: OK
-    execErrState: Error
+    execErrState: KeepLast
     for: 5m
-    keepFiringFor: 0s
+    keepFiringFor: 0m
+    missing_series_evals_to_resolve: 2
     labels:
       severity: warning
     annotations:
@@ -273,7 +281,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: group by (namespace, monitor) ( driftmon_last_job_info{outcome="failed"} and on (namespace, monitor, instance) time() - driftmon_last_job_timestamp_seconds < 6 * 3600 )
+        expr: (group by (namespace, monitor) ( driftmon_last_job_info{outcome="failed"} and on (namespace, monitor, instance) time() - driftmon_last_job_timestamp_seconds < 6 * 3600 ) ) or 0 * group by (namespace, monitor) (last_over_time(driftmon_state[1h]))
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -285,9 +293,10 @@ groups:
         type: math
         expression: $A > 0
     noDataState: OK
-    execErrState: Error
+    execErrState: KeepLast
     for: 0s
-    keepFiringFor: 0s
+    keepFiringFor: 0m
+    missing_series_evals_to_resolve: 2
     labels:
       severity: warning
     annotations:
@@ -305,7 +314,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: group by (namespace, monitor) ( driftmon_job_info{phase=~"requested|stalled"} or driftmon_job_info{phase="running"} and on (namespace, monitor, instance) time() - driftmon_job_requested_timestamp_seconds > 12 * 3600 )
+        expr: (group by (namespace, monitor) ( driftmon_job_info{phase=~"requested|stalled"} or driftmon_job_info{phase="running"} and on (namespace, monitor, instance) time() - driftmon_job_requested_timestamp_seconds > 12 * 3600 ) ) or 0 * group by (namespace, monitor) (last_over_time(driftmon_state[1h]))
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -317,9 +326,10 @@ groups:
         type: math
         expression: $A > 0
     noDataState: OK
-    execErrState: Error
+    execErrState: KeepLast
     for: 10m
-    keepFiringFor: 0s
+    keepFiringFor: 0m
+    missing_series_evals_to_resolve: 2
     labels:
       severity: warning
     annotations:
@@ -337,7 +347,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: group by (namespace, monitor) ( driftmon_last_job_info{outcome=~"rejected|refused|expired"} and on (namespace, monitor, instance) time() - driftmon_last_job_timestamp_seconds < 6 * 3600 )
+        expr: (group by (namespace, monitor) ( driftmon_last_job_info{outcome=~"rejected|refused|expired"} and on (namespace, monitor, instance) time() - driftmon_last_job_timestamp_seconds < 6 * 3600 ) ) or 0 * group by (namespace, monitor) (last_over_time(driftmon_state[1h]))
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -349,9 +359,10 @@ groups:
         type: math
         expression: $A > 0
     noDataState: OK
-    execErrState: Error
+    execErrState: KeepLast
     for: 0s
-    keepFiringFor: 0s
+    keepFiringFor: 0m
+    missing_series_evals_to_resolve: 2
     labels:
       severity: warning
     annotations:
@@ -369,7 +380,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: group by (namespace, monitor) (driftmon_candidate_info)
+        expr: (group by (namespace, monitor) (driftmon_candidate_info)) or 0 * group by (namespace, monitor) (last_over_time(driftmon_state[1h]))
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -381,9 +392,10 @@ groups:
         type: math
         expression: $A > 0
     noDataState: OK
-    execErrState: Error
+    execErrState: KeepLast
     for: 0s
-    keepFiringFor: 0s
+    keepFiringFor: 0m
+    missing_series_evals_to_resolve: 2
     labels:
       severity: warning
     annotations:
@@ -401,7 +413,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: group by (namespace, monitor) ( count by (namespace, monitor) (group by (namespace, monitor, version) (driftmon_model_info)) > 1 )
+        expr: (group by (namespace, monitor) ( count by (namespace, monitor) (group by (namespace, monitor, version) (driftmon_model_info)) > 1 ) ) or 0 * group by (namespace, monitor) (last_over_time(driftmon_state[1h]))
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -413,9 +425,10 @@ groups:
         type: math
         expression: $A > 0
     noDataState: OK
-    execErrState: Error
+    execErrState: KeepLast
     for: 5m
-    keepFiringFor: 0s
+    keepFiringFor: 0m
+    missing_series_evals_to_resolve: 2
     labels:
       severity: warning
     annotations:
@@ -433,7 +446,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: group by (namespace, monitor) ( driftmon_projection_behind == 1 or time() - driftmon_projection_checked_timestamp_seconds > 3 * 3600 )
+        expr: (group by (namespace, monitor) ( driftmon_projection_behind == 1 or time() - driftmon_projection_checked_timestamp_seconds > 3 * 3600 ) ) or 0 * group by (namespace, monitor) (last_over_time(driftmon_state[1h]))
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -445,9 +458,10 @@ groups:
         type: math
         expression: $A > 0
     noDataState: OK
-    execErrState: Error
+    execErrState: KeepLast
     for: 30m
-    keepFiringFor: 0s
+    keepFiringFor: 0m
+    missing_series_evals_to_resolve: 2
     labels:
       severity: warning
     annotations:
@@ -465,7 +479,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: group by (namespace, monitor) ((sum by (namespace, monitor) (driftmon_anchor_error * on (namespace, monitor, instance) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0)))) / sum by (namespace, monitor) (driftmon_anchor_limit * on (namespace, monitor, instance) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) > 1)
+        expr: (group by (namespace, monitor) ((sum by (namespace, monitor) (driftmon_anchor_error * on (namespace, monitor, instance) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0)))) / sum by (namespace, monitor) (driftmon_anchor_limit * on (namespace, monitor, instance) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0) / on (namespace, monitor) group_left () sum by (namespace, monitor) (((sum by (namespace, monitor, instance) (rate(driftmon_rows_total{outcome!="skipped"}[5m])) + 1e-9) and on (namespace, monitor, instance) driftmon_state{state="stale"} == 0))))) > 1)) or 0 * group by (namespace, monitor) (last_over_time(driftmon_state[1h]))
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -477,9 +491,10 @@ groups:
         type: math
         expression: $A > 0
     noDataState: OK
-    execErrState: Error
+    execErrState: KeepLast
     for: 5m
     keepFiringFor: 5m
+    missing_series_evals_to_resolve: 5
     labels:
       severity: warning
     annotations:
@@ -497,7 +512,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: group by (namespace, monitor) ( driftmon_config_reload_success == 0 or driftmon_model_reload_success == 0 and on (namespace, monitor, instance) driftmon_model_info )
+        expr: (group by (namespace, monitor) ( driftmon_config_reload_success == 0 or driftmon_model_reload_success == 0 and on (namespace, monitor, instance) driftmon_model_info ) ) or 0 * group by (namespace, monitor) (last_over_time(driftmon_state[1h]))
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -509,9 +524,10 @@ groups:
         type: math
         expression: $A > 0
     noDataState: OK
-    execErrState: Error
+    execErrState: KeepLast
     for: 5m
-    keepFiringFor: 0s
+    keepFiringFor: 0m
+    missing_series_evals_to_resolve: 2
     labels:
       severity: warning
     annotations:
@@ -529,7 +545,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: group by (namespace, monitor) ( (driftmon_pin_info unless on (namespace, monitor, version) driftmon_pin_info offset 15m) and on (namespace, monitor) driftmon_pin_info offset 15m )
+        expr: (group by (namespace, monitor) ( (driftmon_pin_info unless on (namespace, monitor, version) driftmon_pin_info offset 15m) and on (namespace, monitor) driftmon_pin_info offset 15m ) ) or 0 * group by (namespace, monitor) (last_over_time(driftmon_state[1h]))
         instant: true
     - refId: B
       datasourceUid: __expr__
@@ -541,9 +557,10 @@ groups:
         type: math
         expression: $A > 0
     noDataState: OK
-    execErrState: Error
+    execErrState: KeepLast
     for: 0s
-    keepFiringFor: 0s
+    keepFiringFor: 0m
+    missing_series_evals_to_resolve: 2
     labels:
       severity: info
     annotations:

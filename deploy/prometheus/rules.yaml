@@ -39,7 +39,7 @@ groups:
             * on (namespace, monitor, instance) group_left () driftmon:replica_share
           )
 
-      # A replica's own state supplies the patience, and the pooled figures say whether the whole topic agrees.
+      # A replica's own state supplies the hysteresis, and the pooled figures say whether the whole topic agrees.
       # On keyed partitions a feature can be absent from one replica's rows, or be a different constant in each.
       - record: driftmon:broken
         expr: |

@@ -49,7 +49,9 @@ def test_grafanas_rules_agree_with_prometheus_in_every_scenario(tmp_path):
         ours, theirs = alert["expr"], rule["data"][0]["model"]["expr"]
         assert "driftmon:" not in theirs
         # Grafana's condition is that the value is above 0.
-        differences.append(f"(({ours}) or ({theirs})) unless (({ours}) and ({theirs}) > 0)")
+        differences.append(f"(({ours}) or ({theirs}) > 0) unless (({ours}) and ({theirs}) > 0)")
+        # A series that vanished would end its alert early.
+        differences.append(f"group by (namespace, monitor) (driftmon_state) unless ({theirs})")
     checks = [{"expr": expr, "eval_time": "40m", "exp_samples": []} for expr in differences]
     tests = [history(scenario.series) | {"promql_expr_test": checks} for scenario in SCENARIOS.values()]
     records = [rule for rule in RULES if "record" in rule]

@@ -61,6 +61,8 @@ def test_grafanas_files_keep_to_its_limits():
         assert re.fullmatch(r"[a-z]{1,40}", rule["uid"])
         steps = {step["refId"]: step["datasourceUid"] for step in rule["data"]}
         assert steps == {"A": source["uid"], rule["condition"]: "__expr__"}
+        assert rule["execErrState"] == "KeepLast"
+        assert rule["missing_series_evals_to_resolve"] >= max(int(rule["keepFiringFor"].removesuffix("m")), 2)
         # Grafana expands environment variables in these.
         assert "$" not in json.dumps([rule["title"], rule["labels"]])
     for panel in json.loads((DEPLOY / "grafana/dashboard.json").read_text())["panels"]:

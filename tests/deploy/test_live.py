@@ -76,7 +76,7 @@ class Grafana:
 
     def firing(self):
         rules = read("grafana/alerts.yaml")["groups"][0]["rules"]
-        return {rule["title"] for rule in rules if self.ask(rule["data"][0]["model"]["expr"])}
+        return {rule["title"] for rule in rules if self.ask(f"({rule['data'][0]['model']['expr']}) > 0")}
 
 
 def test_a_drift_pages_once_and_every_panel_has_data(kafka, tmp_path):
