@@ -10,8 +10,8 @@ from typing import Any, Self
 import msgspec
 import yaml
 
+from monitor.config.explain import describe_error, match_choices
 from monitor.config.root import Config
-from monitor.config.validation import describe_error, match_choices
 from monitor.config.values import Duration, Location, Secret
 from monitor.errors import InputError
 
