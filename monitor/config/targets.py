@@ -1,11 +1,13 @@
 """The entries of `reproject`: the places where projections are stored."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Protocol
 
 import msgspec
 
+from monitor.config.source import SourceConfig
 from monitor.config.values import Duration, Location, Secret, Section, Text
 
+Metric = Literal["l2", "cosine", "inner_product"]
 Threads = Annotated[int, msgspec.Meta(ge=1, le=256)]
 Scheduler = Annotated[
     str, msgspec.Meta(pattern=r"^((tcp|tls)://)?[^\s/@]+:\d+$", description="an address such as tcp://dask:8786")
@@ -40,7 +42,7 @@ class PgvectorConfig(_Target, frozen=True, tag="pgvector"):
     vector: Text | None = None
     output: Text | None = None
     index: Literal["hnsw", "none"] = "hnsw"
-    metric: Literal["l2", "cosine", "inner_product"] = "l2"
+    metric: Metric = "l2"
 
     def __post_init__(self) -> None:
         _check_id(self.id, "digest", "model_version")
@@ -63,3 +65,16 @@ class CommandConfig(_Target, frozen=True, tag="command"):
 
 
 TargetConfig = ParquetConfig | PgvectorConfig | TopicConfig | CommandConfig
+
+
+class TargetSettings(Protocol):
+    """What opening the targets reads of a config."""
+
+    @property
+    def reproject(self) -> tuple[TargetConfig, ...]: ...
+
+    @property
+    def source(self) -> SourceConfig: ...
+
+    @property
+    def store(self) -> Location: ...

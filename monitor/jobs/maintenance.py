@@ -24,7 +24,7 @@ def maintenance_due(store: Store, config: Config, state: LedgerState) -> bool:
     now, names = store.clock(), {target.name for target in config.reproject}
     if state.pin is None or not (names or pins.expired(state, now - config.refit.grace)):
         return False
-    last = store.notes.survey()
+    last = store.notes.maintenance()
     if last is None or last.pinned_at != state.pinned_at or not names <= last.targets.keys():
         return True
     every: float = config.refit.sync_every
@@ -37,7 +37,7 @@ def maintenance_due(store: Store, config: Config, state: LedgerState) -> bool:
 def run_maintenance(store: Store, config: Config, state: LedgerState) -> None:
     from monitor.targets.registry import open_targets  # too heavy for the watcher, which only asks what is due
 
-    now, refs, last = store.clock(), state.generations(state.pin), store.notes.survey()
+    now, refs, last = store.clock(), state.generations(state.pin), store.notes.maintenance()
     try:
         checks = {target.name: _check(store, target, refs.get(target.name)) for target in open_targets(config)}
     except InputError as error:
@@ -49,13 +49,15 @@ def run_maintenance(store: Store, config: Config, state: LedgerState) -> None:
         store.ledger.append(
             partial(state_machine.upkeep, pin=store.pin(state), targets=behind, actor=identity("runner"))
         )
-    # Written last, so that a crash in between leaves the survey due.
-    store.notes.record(MaintenanceReport(now, state.pinned_at, checks, retention.gaps(last, now, config.refit)))
+    # Written last, so that a crash in between leaves maintenance due.
+    store.notes.record_maintenance(
+        MaintenanceReport(now, state.pinned_at, checks, retention.gaps(last, now, config.refit))
+    )
 
 
 def _check(store: Store, target: "Target", ref: GenerationRef | None) -> TargetCheck:
     try:
-        return TargetCheck(behind=ref is None or target.behind(store.generations.get(ref)))
+        return TargetCheck(behind=ref is None or bool(target.behind(store.generations.get(ref))))
     except DriftmonError as error:
         log.warning("cannot check the target %s: %s", target.name, error)
         return TargetCheck(behind=False, error=str(error))

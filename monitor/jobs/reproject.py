@@ -11,12 +11,12 @@ from monitor.targets.base import Fence, Target
 
 
 class Reprojector:
-    def __init__(self, tenure: Lease, job: int, targets: Sequence[Target]) -> None:
-        self._tenure = tenure
-        self._store = tenure.store
+    def __init__(self, lease: Lease, job: int, targets: Sequence[Target]) -> None:
+        self._lease = lease
+        self._store = lease.store
         self._targets = targets
-        store_id = tenure.patiently(tenure.state).store_id
-        self._lease = Fence(store_id, job, tenure.epoch, tenure.check, tenure.progress)
+        store_id = lease.patiently(lease.state).store_id
+        self._fence = Fence(store_id, job, lease.epoch, lease.check, lease.progress)
 
     def build(self, version: str) -> None:
         """Make a version ready in all the targets."""
@@ -33,40 +33,38 @@ class Reprojector:
             try:
                 if names is None or target.name in names:
                     self._sync(target, pin)
-                self._tenure.patiently(partial(self._publish, target, pin))
+                self._lease.patiently(partial(self._publish, target, pin))
             except (state_machine.Lost, Stopped):
                 raise
             except DriftmonError as error:
                 failures.append(str(error) if repr(target.name) in str(error) else f"target {target.name!r}: {error}")
         if failures:
             raise Refused("; ".join(failures))
-        self._tenure.step("removing old generations")
-        self._tenure.commit(partial(state_machine.retire, epoch=self._tenure.epoch, horizon=horizon))
-        self._tenure.patiently(partial(self._sweep, horizon))
+        self._lease.step("removing old generations")
+        self._lease.commit(partial(state_machine.retire, epoch=self._lease.epoch, horizon=horizon))
+        self._lease.patiently(partial(self._sweep, horizon))
 
     def _sync(self, target: Target, version: str) -> None:
-        tenure, store = self._tenure, self._store
-        tenure.step(f"projecting {target.name} with {version}")
-        state = tenure.patiently(tenure.state)
+        lease, store = self._lease, self._store
+        lease.step(f"projecting {target.name} with {version}")
+        state = lease.patiently(lease.state)
         before = state.generations(version).get(target.name)
-        previous = tenure.patiently(partial(store.generations.get, before)) if before else None
-        model = tenure.patiently(partial(store.model, version, state))
-        generation = tenure.patiently(partial(target.sync, model, previous, self._lease))
+        previous = lease.patiently(partial(store.generations.get, before)) if before else None
+        model = lease.patiently(partial(store.model, version, state))
+        generation = lease.patiently(partial(target.sync, model, previous, self._fence))
         if generation != previous:
-            ref = tenure.patiently(lambda: store.generations.add(generation, before, tenure.epoch, store.clock()))
-            tenure.commit(
-                partial(state_machine.built, epoch=tenure.epoch, version=version, target=target.name, ref=ref)
-            )
+            ref = lease.patiently(lambda: store.generations.add(generation, before, lease.epoch, store.clock()))
+            lease.commit(partial(state_machine.built, epoch=lease.epoch, version=version, target=target.name, ref=ref))
 
     def _publish(self, target: Target, pin: str) -> None:
-        if ref := self._tenure.state().generations(pin).get(target.name):
-            target.publish(self._store.generations.get(ref), self._lease)
+        if ref := self._lease.state().generations(pin).get(target.name):
+            target.publish(self._store.generations.get(ref), self._fence)
 
     def _sweep(self, horizon: float) -> None:
         kept: dict[str, dict[str, Generation]] = {target.name: {} for target in self._targets}
-        for version in self._tenure.state().versions.values():
+        for version in self._lease.state().versions.values():
             for name, ref in version.generations.items():
                 kept.setdefault(name, {}).update(self._store.generations.retained(ref, horizon))
         for target in self._targets:
-            target.sweep(list(kept[target.name].values()), self._lease)
-        self._store.generations.sweep({key for found in kept.values() for key in found}, self._tenure.epoch)
+            target.sweep(list(kept[target.name].values()), self._fence)
+        self._store.generations.sweep({key for found in kept.values() for key in found}, self._lease.epoch)

@@ -1,15 +1,16 @@
-"""The record of one version's projections in one target."""
+"""The record of one version's projections in one target. Each field's `name` is its stored key, and never changes."""
 
 from typing import Any
 
-import msgspec
+from msgspec import Struct, field
 
 
-class Generation(msgspec.Struct, frozen=True):
-    version: str
-    location: list[str] | str | None  # Parquet files, a table, or nothing for a command
-    rows: int  # projected
-    rejected: int = 0  # in the snapshot, but could not be projected
-    rejected_ids: tuple[str, ...] = ()  # the first of them
-    rejected_location: list[str] | str | None = None  # all of them, with reasons
-    snapshot: dict[str, Any] = {}  # the target's own account of the raw vectors that this matches
+class Generation(Struct, frozen=True):
+    version: str = field(name="version")
+    location: list[str] | str | None = field(name="location")  # files, a table, or nothing for a command
+    rows: int = field(name="rows")  # projected
+    rejected: int = field(name="rejected", default=0)  # in the snapshot, but could not be projected
+    rejected_ids: tuple[str, ...] = field(name="rejected_ids", default=())  # the first of them
+    rejected_location: list[str] | str | None = field(name="rejected_location", default=None)  # all, with reasons
+    # The target's own account of the raw vectors that this matches.
+    snapshot: dict[str, Any] = field(name="snapshot", default_factory=dict)

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 
+from msgspec import field
+
 from monitor.errors import Corrupt
 from monitor.storage.base import Objects
 from monitor.store.envelope import digest, seal, unseal
@@ -12,9 +14,9 @@ _PREFIX = "generations/"
 
 
 class _Stored(LedgerRecord, frozen=True):
-    generation: Generation
-    time: float
-    replaces: str | None  # the earlier snapshot of the same version and target
+    generation: Generation = field(name="generation")
+    time: float = field(name="time")
+    replaces: str | None = field(name="replaces")  # the earlier snapshot of the same version and target
 
 
 def _key(epoch: int, data: bytes) -> str:

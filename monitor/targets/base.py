@@ -1,9 +1,11 @@
-"""What the runner asks of a place that stores projections."""
+"""What the runner asks of a place that stores projections. `docs/targets.md` describes it for other people's kinds."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple
 
+from monitor.config.targets import Metric
 from monitor.model.model import Model
 from monitor.schema.features import Features, Matrix
 from monitor.store.generation import Generation
@@ -20,29 +22,58 @@ class Fence:
     progress: Callable[[int, int], None]  # rows done, rows in all
 
 
-class Target(Protocol):
+class Refreshed(NamedTuple):
+    """A generation after a refresh. If it is not `behind`, it has every change made before the refresh began."""
+
+    behind: bool  # it needs a sync
+    rows: int
+    rejected: int
+
+
+class Target(ABC):
     """Calls raise Unavailable for what may pass, and another DriftmonError for what will not."""
 
-    @property
-    def name(self) -> str: ...
+    name: str
+    metric: Metric = "l2"  # by which its readers search, and so by which recall is measured
 
+    @abstractmethod
     def check(self, features: Features | None, store_id: str | None) -> str:
         """Change nothing; describe the target in a line, or raise what a sync would."""
 
-    def sample(self, features: Features, count: int) -> Matrix | None:
-        """Up to `count` valid raw vectors from all over the target, or None if it has none to show."""
-
-    def behind(self, generation: Generation) -> bool:
-        """Change nothing; tell whether the raw vectors have changed since that generation's snapshot."""
-
-    def sync(self, model: Model, previous: Generation | None, lease: Fence) -> Generation:
+    @abstractmethod
+    def sync(self, model: Model, previous: Generation | None, fence: Fence) -> Generation:
         """Make `model.version`'s projections match the raw vectors as they are now, and verify them.
 
         `previous` is that version's latest generation. It stays readable, and its unchanged parts are reused.
         """
 
-    def publish(self, generation: Generation, lease: Fence) -> None:
+    def behind(self, generation: Generation) -> bool | None:
+        """Change nothing; tell whether that generation differs from the raw vectors. None if only a sync can tell."""
+        return None
+
+    def sample(self, features: Features, count: int) -> Matrix | None:
+        """Up to `count` valid raw vectors from all over the target, or None if it has none to show."""
+        return None
+
+    def recent(self, features: Features, generation: Generation, count: int) -> Matrix | None:
+        """Up to `count` of the valid raw vectors that were written last, or None if it cannot tell which."""
+        return None
+
+    def publish(self, generation: Generation, fence: Fence) -> None:  # noqa: B027
         """Point any convenience name at the pinned generation. Safe to repeat."""
 
-    def sweep(self, keep: Sequence[Generation], lease: Fence) -> None:
+    def sweep(self, keep: Sequence[Generation], fence: Fence) -> None:  # noqa: B027
         """Delete what earlier jobs of this store wrote and `keep` does not name."""
+
+    def warnings(self) -> list[str]:
+        """What works, but less well than it could, each with its remedy."""
+        return []
+
+    def refresh(self, model: Model, generation: Generation, store_id: str) -> Refreshed | None:
+        """The frequent, cheap look between syncs, made without a lease. None if the raw data offers no such look."""
+        behind = self.behind(generation)
+        return None if behind is None else Refreshed(behind, generation.rows, generation.rejected)
+
+    def missed(self, generation: Generation) -> bool | None:
+        """As `behind`, but not counting changes that the next `refresh` will apply by itself."""
+        return self.behind(generation)

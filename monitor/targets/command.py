@@ -17,12 +17,12 @@ from monitor.model.model import Model
 from monitor.schema.features import Features
 from monitor.store.generation import Generation
 from monitor.targets import supervise
-from monitor.targets.base import Fence
+from monitor.targets.base import Fence, Target
 
 _POLL_SECONDS = 0.2
 
 
-class CommandTarget:
+class CommandTarget(Target):
     def __init__(self, config: CommandConfig) -> None:
         self.name = config.name
         self._config = config
@@ -45,25 +45,25 @@ class CommandTarget:
     def behind(self, generation: Generation) -> bool:
         return False
 
-    def sync(self, model: Model, previous: Generation | None, lease: Fence) -> Generation:
-        lease.check()
+    def sync(self, model: Model, previous: Generation | None, fence: Fence) -> Generation:
+        fence.check()
         self.check(None, None)
         with tempfile.TemporaryDirectory(prefix="driftmon-") as folder:
             artefact = Path(folder, f"{model.version}.model")
             artefact.write_bytes(dumps(model))
-            facts = {"model": artefact, "version": model.version, "store_id": lease.store_id, "epoch": lease.epoch}
-            failure = self._run({name: str(value) for name, value in facts.items()}, lease)
+            facts = {"model": artefact, "version": model.version, "store_id": fence.store_id, "epoch": fence.epoch}
+            failure = self._run({name: str(value) for name, value in facts.items()}, fence)
         if failure:
             raise DriftmonError(f"target {self.name!r}: {self._program} {failure}; its output is in the runner's log")
         return Generation(str(model.version), location=None, rows=0)
 
-    def publish(self, generation: Generation, lease: Fence) -> None:
+    def publish(self, generation: Generation, fence: Fence) -> None:
         """What the program writes is its own to name."""
 
-    def sweep(self, keep: Sequence[Generation], lease: Fence) -> None:
+    def sweep(self, keep: Sequence[Generation], fence: Fence) -> None:
         """What the program writes is its own to delete."""
 
-    def _run(self, facts: dict[str, str], lease: Fence) -> str:
+    def _run(self, facts: dict[str, str], fence: Fence) -> str:
         """How the program failed, or "" if it did not."""
         words = [re.sub(r"\{(model|version)\}", lambda name: facts[name[1]], str(w)) for w in self._config.command]
         with subprocess.Popen(
@@ -76,7 +76,7 @@ class CommandTarget:
             start_new_session=True,
         ) as supervisor:
             while supervisor.returncode is None:
-                lease.check()
+                fence.check()
                 with suppress(subprocess.TimeoutExpired):
                     supervisor.wait(_POLL_SECONDS)
             failure = supervisor.communicate()[0].strip()

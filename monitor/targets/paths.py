@@ -3,8 +3,7 @@
 import os
 from pathlib import PurePosixPath
 
-from monitor.config.root import Config
-from monitor.config.targets import ParquetConfig, TopicConfig
+from monitor.config.targets import ParquetConfig, TargetSettings, TopicConfig
 from monitor.errors import InputError
 
 
@@ -13,7 +12,7 @@ def real(location: str) -> PurePosixPath:
     return PurePosixPath(location if "://" in location else os.path.realpath(location))
 
 
-def check_paths(config: Config) -> None:
+def check_paths(config: TargetSettings) -> None:
     outputs = {
         f"the output of target {target.name!r}": target.output
         for target in config.reproject

@@ -2,20 +2,27 @@
 
 from importlib.util import find_spec
 
-from monitor.config.root import Config
-from monitor.config.targets import CommandConfig, ParquetConfig, PgvectorConfig, TargetConfig, TopicConfig
+from monitor.config.source import SourceConfig
+from monitor.config.targets import (
+    CommandConfig,
+    ParquetConfig,
+    PgvectorConfig,
+    TargetConfig,
+    TargetSettings,
+    TopicConfig,
+)
 from monitor.errors import MissingExtra
 from monitor.targets.base import Target
 from monitor.targets.paths import check_paths
 
 
-def open_targets(config: Config) -> list[Target]:
+def open_targets(config: TargetSettings) -> list[Target]:
     """Connects to nothing, and imports only what the listed kinds need."""
     check_paths(config)
-    return [_open(target, config) for target in config.reproject]
+    return [_open(target, config.source) for target in config.reproject]
 
 
-def _open(target: TargetConfig, config: Config) -> Target:
+def _open(target: TargetConfig, source: SourceConfig) -> Target:
     match target:
         case ParquetConfig():
             from monitor.targets.parquet.input import ParquetInput
@@ -29,7 +36,7 @@ def _open(target: TargetConfig, config: Config) -> Target:
             from monitor.targets.topic import TopicInput
 
             # Decoding holds the interpreter's lock, so a third thread would add only memory.
-            return FileTarget(target.name, TopicInput(config.source), target.output, threads=2)
+            return FileTarget(target.name, TopicInput(source), target.output, threads=2)
         case PgvectorConfig():
             _need(target, "psycopg", "pgvector")
             from monitor.targets.pgvector.target import PgvectorTarget

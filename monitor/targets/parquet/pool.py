@@ -26,10 +26,10 @@ Submit = Callable[[Task], Future[Receipt]]
 
 
 class Meter:
-    """Counts rows for the lease. Threads add to it; only the runner's own thread reports."""
+    """Counts rows for the fence. Threads add to it; only the runner's own thread reports."""
 
-    def __init__(self, lease: Fence, done: int, total: int) -> None:
-        self._lease, self._done, self._total = lease, done, total
+    def __init__(self, fence: Fence, done: int, total: int) -> None:
+        self._fence, self._done, self._total = fence, done, total
         self._lock = threading.Lock()
 
     def add(self, rows: int) -> None:
@@ -37,8 +37,8 @@ class Meter:
             self._done += rows
 
     def report(self) -> None:
-        self._lease.progress(min(self._done, self._total), self._total)
-        self._lease.check()
+        self._fence.progress(min(self._done, self._total), self._total)
+        self._fence.check()
 
 
 def local_threads(count: int | None) -> AbstractContextManager[ThreadPoolExecutor]:

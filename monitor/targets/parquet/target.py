@@ -16,7 +16,7 @@ from monitor.formats.tables.arrow import to_column
 from monitor.model.model import Model
 from monitor.schema.features import Features, Matrix
 from monitor.store.generation import Generation
-from monitor.targets.base import Fence
+from monitor.targets.base import Fence, Target
 from monitor.targets.parquet.output import Output
 from monitor.targets.parquet.pool import Meter, local_threads, run_on_dask, run_on_threads
 from monitor.targets.parquet.shard import WORK_FOLDER, Changed, Input, Receipt, Shard, Task, project_batch
@@ -35,7 +35,7 @@ class Manifest(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class FileTarget:
+class FileTarget(Target):
     name: str
     input: Input
     location: str
@@ -59,46 +59,43 @@ class FileTarget:
             and set(map(output.objects.url, tags)) == set(_files(generation))
         )
 
-    def sync(self, model: Model, previous: Generation | None, lease: Fence) -> Generation:
+    def sync(self, model: Model, previous: Generation | None, fence: Fence) -> Generation:
         for _ in range(_ATTEMPTS - 1):
             try:
-                return self._sync(model, previous, lease)
+                return self._sync(model, previous, fence)
             except Changed as change:
                 log.info("%s; taking a new snapshot", change)
-        return self._sync(model, previous, lease)
+        return self._sync(model, previous, fence)
 
-    def publish(self, generation: Generation, lease: Fence) -> None:
-        """The ledger's list of files is the only name that a generation has."""
-
-    def sweep(self, keep: Sequence[Generation], lease: Fence) -> None:
-        output = self._output(lease)
+    def sweep(self, keep: Sequence[Generation], fence: Fence) -> None:
+        output = self._output(fence)
         if output.is_claimed():
             manifests = [kept.snapshot.get("manifest", "") for kept in keep]
-            output.sweep([*manifests, *(url for kept in keep for url in _files(kept))], lease.check)
+            output.sweep([*manifests, *(url for kept in keep for url in _files(kept))], fence.check)
 
-    def _output(self, lease: Fence) -> Output:
-        lease.check()
-        return Output(self.location, self.name, lease.store_id, lease.job)
+    def _output(self, fence: Fence) -> Output:
+        fence.check()
+        return Output(self.location, self.name, fence.store_id, fence.job)
 
-    def _sync(self, model: Model, previous: Generation | None, lease: Fence) -> Generation:
-        version, output = str(model.version), self._output(lease)
+    def _sync(self, model: Model, previous: Generation | None, fence: Fence) -> Generation:
+        version, output = str(model.version), self._output(fence)
         earlier = _manifest(output, previous)
         snapshot, shards = self.input.plan(model.features, [receipt.source for receipt in earlier.receipts.values()])
         output.claim()
-        receipts, tasks = _Stock(output, version, earlier, lease).divide(shards)
+        receipts, tasks = _Stock(output, version, earlier, fence).divide(shards)
         total = sum(shard.size for shard in shards)
-        meter = Meter(lease, total - sum(task.shard.size for task in tasks), total)
+        meter = Meter(fence, total - sum(task.shard.size for task in tasks), total)
         meter.report()
         if tasks and self.scheduler:
             receipts |= run_on_dask(tasks, model, meter, self.scheduler)
         elif tasks:
             receipts |= run_on_threads(tasks, model, meter, self.threads)
         manifest = _accounted(output, version, shards, receipts)
-        sampled = _sampled(shards, receipts, earlier, lease)
+        sampled = _sampled(shards, receipts, earlier, fence)
         with local_threads(self.threads) as pool:
             list(pool.map(lambda shard: _recompute(output, model, shard, receipts[shard.id]), sampled))
-        lease.progress(total, total)
-        lease.check()
+        fence.progress(total, total)
+        fence.check()
         if previous and manifest == earlier and manifest.receipts:
             key = previous.snapshot["manifest"]
         else:
@@ -109,15 +106,15 @@ class FileTarget:
 class _Stock:
     """The finished shards that a sync can build on: the previous generation's, and its own job's."""
 
-    def __init__(self, output: Output, version: str, earlier: Manifest, lease: Fence) -> None:
-        self._output, self._version, self._earlier, self._lease = output, version, earlier, lease
+    def __init__(self, output: Output, version: str, earlier: Manifest, fence: Fence) -> None:
+        self._output, self._version, self._earlier, self._fence = output, version, earlier, fence
         self._tags = output.tags(version)
 
     def divide(self, shards: list[Shard]) -> tuple[dict[str, Receipt], list[Task]]:
         by_source = {receipt.source: receipt for receipt in self._earlier.receipts.values()}
         finished, tasks = {}, []
         for shard in shards:
-            self._lease.check()
+            self._fence.check()
             old = by_source.get(shard.source)
             task = Task(shard, self._output, self._version, self._sound_files(old) if old else ())
             if old and shard.id in self._earlier.receipts and len(task.reusable) == len(old.files):
@@ -172,10 +169,10 @@ def _accounted(output: Output, version: str, shards: list[Shard], receipts: dict
     return Manifest({shard.id: receipts[shard.id] for shard in shards}, {key: tags[key] for key in files})
 
 
-def _sampled(shards: list[Shard], receipts: dict[str, Receipt], earlier: Manifest, lease: Fence) -> list[Shard]:
+def _sampled(shards: list[Shard], receipts: dict[str, Receipt], earlier: Manifest, fence: Fence) -> list[Shard]:
     """New shards before those that an earlier sync has verified."""
     filled = [shard for shard in shards if receipts[shard.id].parts]
-    random.Random(lease.epoch).shuffle(filled)
+    random.Random(fence.epoch).shuffle(filled)
     return sorted(filled, key=lambda shard: shard.id in earlier.receipts)[:_SAMPLED_SHARDS]
 
 

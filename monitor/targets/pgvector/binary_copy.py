@@ -21,7 +21,7 @@ from monitor.schema.validate import invalid_rows
 from monitor.targets.pgvector.database import Database, compose
 
 Bytes = NDArray[np.uint8]
-Places = NDArray[np.intp]
+Offsets = NDArray[np.intp]
 
 _HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _TRAILER = b"\xff\xff"
@@ -43,12 +43,12 @@ class Copied:
     """Rows as they were read."""
 
     data: Bytes
-    starts: Places  # of the values
-    lengths: Places  # of the values
-    ends: Places  # of the rows
+    starts: Offsets  # of the values
+    lengths: Offsets  # of the values
+    ends: Offsets  # of the rows
 
     @property
-    def tails(self) -> Places:
+    def tails(self) -> Offsets:
         return self.starts + np.maximum(self.lengths, 0)
 
     @property
@@ -72,7 +72,7 @@ class Copied:
         heads["values"] = vectors
         return self._joined(chosen, heads.view(np.uint8).reshape(count, heads.itemsize))
 
-    def with_text(self, chosen: Places, text: str) -> bytes:
+    def with_text(self, chosen: Offsets, text: str) -> bytes:
         head = np.frombuffer(struct.pack(">hi", 3, len(text)) + text.encode("ascii"), np.uint8)
         return self._joined(chosen, np.broadcast_to(head, (len(chosen), len(head))))
 
@@ -103,19 +103,19 @@ def copy_out(database: Database, query: sql.Composable, layout: np.dtype[Any]) -
 
 def _messages(copy: Copy, count: int) -> Iterator[list[memoryview]]:
     """One for each row, taken straight from libpq, since `copy.read` would set up a wait for each."""
-    wire, batch = copy.connection.pgconn, []
+    libpq, batch = copy.connection.pgconn, []
     with selectors.DefaultSelector() as selector:
-        selector.register(wire.socket, selectors.EVENT_READ)
-        while (got := wire.get_copy_data(1))[0] >= 0:
+        selector.register(libpq.socket, selectors.EVENT_READ)
+        while (got := libpq.get_copy_data(1))[0] >= 0:
             if not got[0]:
                 selector.select(1)
-                wire.consume_input()
+                libpq.consume_input()
                 continue
             batch.append(got[1])
             if len(batch) == count:
                 yield batch
                 batch = []
-    for result in list(iter(wire.get_result, None)):
+    for result in list(iter(libpq.get_result, None)):
         if result.status != pq.ExecStatus.COMMAND_OK:
             raise errors.error_from_result(result)
     if batch:
@@ -130,17 +130,17 @@ def copy_in(database: Database, table: sql.Composable, rows: list[bytes]) -> Non
                 copy.write(data)
 
 
-def _gather(data: Bytes, starts: Places, layout: np.dtype[Any]) -> NDArray[Any]:
+def _gather(data: Bytes, starts: Offsets, layout: np.dtype[Any]) -> NDArray[Any]:
     if not len(starts):
         return np.empty(0, layout)
     return sliding_window_view(data, layout.itemsize)[starts].view(layout)[:, 0]
 
 
-def _lengths_at(data: Bytes, starts: Places) -> Places:
+def _lengths_at(data: Bytes, starts: Offsets) -> Offsets:
     return _gather(data, starts, np.dtype(">i4")).astype(np.intp)
 
 
-def _ranges(starts: Places, lengths: Places) -> Places:
+def _ranges(starts: Offsets, lengths: Offsets) -> Offsets:
     """Each start's run of indices, end to end."""
-    shifts: Places = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    shifts: Offsets = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
     return shifts + np.arange(len(shifts))

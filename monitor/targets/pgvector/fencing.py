@@ -40,8 +40,8 @@ class OwnerMark(msgspec.Struct, frozen=True):
         return None
 
 
-def application_name(target: str, lease: Fence) -> str:
-    return f"driftmon {hashlib.sha256(repr((lease.store_id, target)).encode()).hexdigest()[:16]} {lease.epoch}"
+def application_name(target: str, fence: Fence) -> str:
+    return f"driftmon {hashlib.sha256(repr((fence.store_id, target)).encode()).hexdigest()[:16]} {fence.epoch}"
 
 
 class FencedRelations:
@@ -86,60 +86,60 @@ class FencedRelations:
         if not self.database.value(query, schema=self._schema):
             raise Refused(f"target {self._target!r}: the schema {self._schema} must exist, and grant this role CREATE")
 
-    def mark(self, kind: str, suffix: str, lease: Fence, version: str | None = None) -> None:
-        mark = OwnerMark(lease.store_id, self._target, f"{self._schema}.{self._name}{suffix}", lease.job, version)
+    def mark(self, kind: str, suffix: str, fence: Fence, version: str | None = None) -> None:
+        mark = OwnerMark(fence.store_id, self._target, f"{self._schema}.{self._name}{suffix}", fence.job, version)
         text = msgspec.json.encode(mark).decode()
         self.database.rows(f"COMMENT ON {kind} {{name}} IS {{text}}", name=self.quoted(suffix), text=text)
 
-    def claim(self, lease: Fence) -> None:
+    def claim(self, fence: Fence) -> None:
         """Raise the epoch, after ending this target's older sessions: a frozen one would hold its locks for ever."""
         self.check()
         self.database.rows(
             """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
             WHERE usename = session_user AND datname = current_database()
                 AND substring(application_name FROM {pattern})::bigint < {epoch}""",
-            pattern=f"^{application_name(self._target, lease).rpartition(' ')[0]} ([0-9]+)$",
-            epoch=lease.epoch,
+            pattern=f"^{application_name(self._target, fence).rpartition(' ')[0]} ([0-9]+)$",
+            epoch=fence.epoch,
         )
         with self.database.connection.transaction():
             if not self.find("_owner"):
                 self.database.rows("CREATE TABLE {owner} (epoch bigint PRIMARY KEY)", owner=self.quoted("_owner"))
                 self.database.rows("INSERT INTO {owner} VALUES (0)", owner=self.quoted("_owner"))
-                self.mark("TABLE", "_owner", lease)
+                self.mark("TABLE", "_owner", fence)
             query = "UPDATE {owner} SET epoch = {epoch} WHERE epoch < {epoch}"
-            self.database.rows(query, owner=self.quoted("_owner"), epoch=lease.epoch)
+            self.database.rows(query, owner=self.quoted("_owner"), epoch=fence.epoch)
 
-    def begin(self, lease: Fence, snapshot: str | None = None) -> None:
+    def begin(self, fence: Fence, snapshot: str | None = None) -> None:
         """Start a transaction that only the newest lease can have."""
-        lease.check()
+        fence.check()
         self.database.rows("BEGIN")
         if snapshot:
             self.database.rows("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             self.database.rows("SET TRANSACTION SNAPSHOT {snapshot}", snapshot=snapshot)
-        if (epoch := self.database.value("SELECT epoch FROM {o} FOR SHARE", o=self.quoted("_owner"))) != lease.epoch:
-            raise Refused(f"a newer runner (epoch {epoch}, past {lease.epoch}) has taken over target {self._target!r}")
+        if (epoch := self.database.value("SELECT epoch FROM {o} FOR SHARE", o=self.quoted("_owner"))) != fence.epoch:
+            raise Refused(f"a newer runner (epoch {epoch}, past {fence.epoch}) has taken over target {self._target!r}")
 
-    def commit(self, lease: Fence) -> None:
-        lease.check()
+    def commit(self, fence: Fence) -> None:
+        fence.check()
         self.database.rows("COMMIT")
 
-    def sweep(self, versions: Collection[str], lease: Fence) -> None:
+    def sweep(self, versions: Collection[str], fence: Fence) -> None:
         query = "SELECT relname FROM pg_class WHERE relkind = 'r' AND relnamespace = to_regnamespace(quote_ident({s}))"
         for (name,) in self.database.rows(query, s=self._schema):
             found = re.fullmatch(re.escape(self._name) + r"(_(v\d+)(?:_rejected)?)", name)
             if found and found[2] not in versions:
-                self._drop(found[1], lease)
+                self._drop(found[1], fence)
 
-    def _drop(self, suffix: str, lease: Fence) -> None:
-        self.begin(lease)
+    def _drop(self, suffix: str, fence: Fence) -> None:
+        self.begin(fence)
         relation = Relation.find(self.database, location := self.location(suffix))
         mark = OwnerMark.on(relation) if relation else None
         try:
-            if mark and self._is_ours(mark) and mark.job < lease.job:
+            if mark and self._is_ours(mark) and mark.job < fence.job:
                 self.database.rows("DROP TABLE {table}", table=self.quoted(suffix))
         except (errors.DependentObjectsStillExist, errors.LockNotAvailable):
             log.warning("%s is no longer kept, but is in use; leaving it for a later sweep", location)
-        self.commit(lease)
+        self.commit(fence)
 
     def _is_ours(self, mark: OwnerMark | None) -> bool:
         return mark is not None and (mark.driftmon_store, mark.target) == (self._store_id, self._target)

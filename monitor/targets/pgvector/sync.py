@@ -45,9 +45,9 @@ class _Shard:
 class Sync:
     config: PgvectorConfig
     model: Model
-    lease: Fence
+    fence: Fence
     raw: Raw
-    owned: FencedRelations  # on the connection that writes
+    relations: FencedRelations  # on the connection that writes
 
     @property
     def _suffix(self) -> str:
@@ -56,53 +56,53 @@ class Sync:
     @property
     def _names(self) -> dict[str, Any]:
         return {
-            "table": self.owned.quoted(self._suffix),
-            "rejected": self.owned.quoted(f"{self._suffix}_rejected"),
+            "table": self.relations.quoted(self._suffix),
+            "rejected": self.relations.quoted(f"{self._suffix}_rejected"),
             "source": self.raw.table.quoted,
             "rows": self.raw.rows(),
             "id": sql.Identifier(self.config.id),
         }
 
     def _run(self, query: str, **parts: object) -> list[Any]:
-        return self.owned.database.patiently(self.lease.check, query, **self._names, **parts)
+        return self.relations.database.patiently(self.fence.check, query, **self._names, **parts)
 
     def create(self) -> None:
-        self.owned.begin(self.lease)
+        self.relations.begin(self.fence)
         for suffix, query in (
             (self._suffix, "{table} AS SELECT {id}, NULL::vector({k}) AS projection"),
             (f"{self._suffix}_rejected", "{rejected} AS SELECT {id}, ''::text AS reason"),
         ):
-            if not (found := self.owned.find(suffix)):
+            if not (found := self.relations.find(suffix)):
                 self._run(f"CREATE TABLE {query}, 0::bigint AS digest FROM {{source}} WITH NO DATA", k=self.model.k)
-                self.owned.mark("TABLE", suffix, self.lease)
+                self.relations.mark("TABLE", suffix, self.fence)
             elif found.columns.get(self.config.id) != self.raw.table.columns[self.config.id]:
                 raise InputError(
                     f"the id column of {self.raw.table.name} has changed since {found.name} was made; "
                     "`driftmon refit` makes a new table"
                 )
-        self.owned.commit(self.lease)
+        self.relations.commit(self.fence)
 
     def load(self, reader: Database, *, live: bool) -> Generation:
         """A table that readers may have (`live`) changes in one transaction. Any other is committed shard by shard."""
         reader.rows("BEGIN ISOLATION LEVEL REPEATABLE READ")
         snapshot = reader.value("SELECT pg_export_snapshot()")
         total = self._count(reader)
-        self.owned.begin(self.lease, snapshot)
+        self.relations.begin(self.fence, snapshot)
         done = self._delete_stale()
-        self.lease.progress(done, total)
+        self.fence.progress(done, total)
         lacking = f"SELECT * FROM {{rows}} s WHERE NOT EXISTS (SELECT FROM {{table}} t WHERE {_SAME})"
         with closing(copy_out(reader, compose(lacking, **self._names), self._layout)) as batches:
             for count in self._load_shards(batches, live):
-                self.lease.check()
-                self.lease.progress(done := done + count, total)
+                self.fence.check()
+                self.fence.progress(done := done + count, total)
         generation = self._verified(total)
-        self.owned.commit(self.lease)
+        self.relations.commit(self.fence)
         return generation
 
     def index(self) -> None:
         query = """SELECT indisprimary, opcname FROM pg_index JOIN pg_opclass o ON o.oid = indclass[0]
             WHERE indrelid = {location}::regclass AND indisvalid"""
-        present = self._run(query, location=self.owned.location(self._suffix))
+        present = self._run(query, location=self.relations.location(self._suffix))
         operators = _OPERATORS[self.config.metric]
         steps = []
         if not any(is_key for is_key, _ in present):
@@ -110,9 +110,9 @@ class Sync:
         if self.config.index == "hnsw" and (False, operators) not in present:
             steps += [f"CREATE INDEX ON {{table}} USING hnsw (projection {operators})"]
         for step in steps:
-            self.owned.begin(self.lease)
+            self.relations.begin(self.fence)
             self._run(step)
-            self.owned.commit(self.lease)
+            self.relations.commit(self.fence)
 
     @property
     def _layout(self) -> np.dtype[Any]:
@@ -120,7 +120,7 @@ class Sync:
 
     def _count(self, reader: Database) -> int:
         query = "SELECT count(*), count({id}) - count(DISTINCT {id}) FROM {source}"
-        [(total, repeats)] = reader.patiently(self.lease.check, query, **self._names)
+        [(total, repeats)] = reader.patiently(self.fence.check, query, **self._names)
         if repeats:
             query = "SELECT {id}::text FROM {source} GROUP BY {id} HAVING count({id}) > 1 LIMIT 1"
             raise InputError(
@@ -157,11 +157,11 @@ class Sync:
         return shard
 
     def _write(self, shard: _Shard, live: bool) -> int:
-        copy_in(self.owned.database, compose("{table} (projection, {id}, digest)", **self._names), shard.projected)
-        copy_in(self.owned.database, compose("{rejected} (reason, {id}, digest)", **self._names), shard.rejected)
+        copy_in(self.relations.database, compose("{table} (projection, {id}, digest)", **self._names), shard.projected)
+        copy_in(self.relations.database, compose("{rejected} (reason, {id}, digest)", **self._names), shard.rejected)
         if not live:
-            self.owned.commit(self.lease)
-            self.owned.begin(self.lease)
+            self.relations.commit(self.fence)
+            self.relations.begin(self.fence)
         return shard.rows
 
     def _verified(self, total: int) -> Generation:
@@ -178,11 +178,11 @@ class Sync:
         self._recompute()
         return Generation(
             version=str(self.model.version),
-            location=self.owned.location(self._suffix),
+            location=self.relations.location(self._suffix),
             rows=rows,
             rejected=rejected,
             rejected_ids=tuple(name for name, _ in first),
-            rejected_location=self.owned.location(f"{self._suffix}_rejected") if rejected else None,
+            rejected_location=self.relations.location(f"{self._suffix}_rejected") if rejected else None,
             snapshot={
                 "columns": {kind: list(names) for kind, names in asdict(self.raw.columns).items()},
                 "rows": total,
@@ -195,7 +195,7 @@ class Sync:
         chosen = self._run(
             """SELECT digest, {id}::text, projection::real[]
             FROM (SELECT * FROM {table} ORDER BY digest # {salt}::bigint LIMIT {count}) chosen""",
-            salt=random.Random(self.lease.epoch).getrandbits(64) - 2**63,
+            salt=random.Random(self.fence.epoch).getrandbits(64) - 2**63,
             count=_SAMPLED_ROWS,
         )
         ids = sql.SQL(", ").join([None, *(name for _, name, _ in chosen)])
@@ -204,4 +204,4 @@ class Sync:
         # A row that has changed since the snapshot has another digest, and is the next sync's work.
         if pairs := [(raw[digest], projection) for digest, _, projection in chosen if digest in raw]:
             values, stored = (np.array(column) for column in zip(*pairs, strict=True))
-            check_sample(self.model, values, stored, self.owned.location(self._suffix))
+            check_sample(self.model, values, stored, self.relations.location(self._suffix))

@@ -10,7 +10,7 @@ from monitor.errors import InputError
 from monitor.model.model import Model
 from monitor.schema.features import Features, Matrix
 from monitor.store.generation import Generation
-from monitor.targets.base import Fence
+from monitor.targets.base import Fence, Target
 from monitor.targets.pgvector.binary_copy import copy_out
 from monitor.targets.pgvector.database import Database, compose, connect
 from monitor.targets.pgvector.fencing import FencedRelations, OwnerMark, application_name
@@ -22,17 +22,17 @@ from monitor.targets.project import drawn, usable
 _WIDEST_INDEX = 2000
 
 
-class PgvectorTarget:
+class PgvectorTarget(Target):
     def __init__(self, config: PgvectorConfig) -> None:
-        self.name = config.name
+        self.name, self.metric = config.name, config.metric
         self._config = config
 
     def check(self, features: Features | None, store_id: str | None) -> str:
         with connect(self._config, read_only=True) as database:
             raw = self._raw(database, RawColumns.of(self._config, features or Features()))
-            owned = FencedRelations(database, self._config, raw.table, store_id)
-            owned.check()
-            return f"{self._count(database, raw):,} rows in {self._config.table}, projected to {owned.location('')}"
+            relations = FencedRelations(database, self._config, raw.table, store_id)
+            relations.check()
+            return f"{self._count(database, raw):,} rows in {self._config.table}, projected to {relations.location('')}"
 
     def sample(self, features: Features, count: int) -> Matrix | None:
         with connect(self._config, read_only=True) as database:
@@ -55,36 +55,36 @@ class PgvectorTarget:
             [now] = database.rows("SELECT count(*), coalesce(sum(digest), 0)::text FROM {rows} s", rows=raw.rows())
             return bool(now != (generation.snapshot["rows"], generation.snapshot["sum"]))
 
-    def sync(self, model: Model, previous: Generation | None, lease: Fence) -> Generation:
+    def sync(self, model: Model, previous: Generation | None, fence: Fence) -> Generation:
         if self._config.index == "hnsw" and model.k > _WIDEST_INDEX:
             raise InputError(
                 f"target {self.name!r}: pgvector indexes at most {_WIDEST_INDEX} dimensions, and the model has "
                 f"{model.k} components; keep fewer, or set `index: none`"
             )
-        with self._claimed(lease) as owned:
-            raw = self._raw(owned.database, RawColumns.of(self._config, model.features))
-            sync = Sync(self._config, model, lease, raw, owned)
+        with self._claimed(fence) as relations:
+            raw = self._raw(relations.database, RawColumns.of(self._config, model.features))
+            sync = Sync(self._config, model, fence, raw, relations)
             sync.create()
-            with connect(self._config, application_name(self.name, lease), read_only=True) as reader:
+            with connect(self._config, application_name(self.name, fence), read_only=True) as reader:
                 generation = sync.load(reader, live=previous is not None)
             sync.index()
             return generation
 
-    def publish(self, generation: Generation, lease: Fence) -> None:
-        with self._claimed(lease) as owned:
-            point_view(owned, generation.version, self._config.id, lease)
+    def publish(self, generation: Generation, fence: Fence) -> None:
+        with self._claimed(fence) as relations:
+            point_view(relations, generation.version, self._config.id, fence)
 
-    def sweep(self, keep: Sequence[Generation], lease: Fence) -> None:
-        with self._claimed(lease) as owned:
-            owned.sweep({generation.version for generation in keep}, lease)
+    def sweep(self, keep: Sequence[Generation], fence: Fence) -> None:
+        with self._claimed(fence) as relations:
+            relations.sweep({generation.version for generation in keep}, fence)
 
     @contextmanager
-    def _claimed(self, lease: Fence) -> Iterator[FencedRelations]:
-        lease.check()
-        with connect(self._config, application_name(self.name, lease)) as database:
-            owned = FencedRelations(database, self._config, self._table(database), lease.store_id)
-            owned.claim(lease)
-            yield owned
+    def _claimed(self, fence: Fence) -> Iterator[FencedRelations]:
+        fence.check()
+        with connect(self._config, application_name(self.name, fence)) as database:
+            relations = FencedRelations(database, self._config, self._table(database), fence.store_id)
+            relations.claim(fence)
+            yield relations
 
     def _table(self, database: Database) -> Relation:
         table = Relation.find(database, self._config.table)

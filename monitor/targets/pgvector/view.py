@@ -10,26 +10,26 @@ _GRANTS = """SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::tex
     WHERE oid = {view}::regclass AND privilege_type = 'SELECT' AND grantee <> relowner"""
 
 
-def point_view(owned: FencedRelations, version: str, id_column: str, lease: Fence) -> None:
-    database, view = owned.database, owned.quoted("")
-    owned.begin(lease)
-    old, table = owned.find(""), owned.find(f"_{version}")
+def point_view(relations: FencedRelations, version: str, id_column: str, fence: Fence) -> None:
+    database, view = relations.database, relations.quoted("")
+    relations.begin(fence)
+    old, table = relations.find(""), relations.find(f"_{version}")
     if old and (mark := OwnerMark.on(old)) and mark.version == version:
         return
     grants = []
     if old and table and any(old.columns.get(name) != table.columns.get(name) for name in (id_column, "projection")):
         # A view's columns cannot change type in place.
-        grants = database.rows(_GRANTS, view=owned.location(""))
+        grants = database.rows(_GRANTS, view=relations.location(""))
         database.rows("DROP VIEW {view}", view=view)
     database.rows(
         "CREATE OR REPLACE VIEW {view} AS SELECT {id}, projection, {version}::text AS model_version FROM {table}",
         view=view,
         id=sql.Identifier(id_column),
         version=version,
-        table=owned.quoted(f"_{version}"),
+        table=relations.quoted(f"_{version}"),
     )
     for role, may_grant in grants:
         query = "GRANT SELECT ON {view} TO {role}" + " WITH GRANT OPTION" * may_grant
         database.rows(query, view=view, role=sql.SQL(role))  # the server has quoted it
-    owned.mark("VIEW", "", lease, version)
-    owned.commit(lease)
+    relations.mark("VIEW", "", fence, version)
+    relations.commit(fence)

@@ -1,0 +1,98 @@
+"""The recall gate, and the samples of stored vectors that it shares with the fit."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.arrays import sample
+from monitor.config.targets import Metric
+from monitor.model import assemble
+from monitor.model.model import Model
+from monitor.pca.solvers import rank
+from monitor.refit.recall import CORPUS_ROWS, FEWEST_ROWS, QUERY_ROWS, Search, split
+from monitor.schema.features import Features, Matrix
+from monitor.schema.rows import Rows
+from monitor.store.records import Gate
+from monitor.targets.base import Target
+
+
+class StoredSample(NamedTuple):
+    vectors: Matrix
+    metric: Metric
+    stand_in: bool  # they are rows from before the drift, since the target has none to show
+
+
+def sample_targets(
+    targets: Sequence[Target],
+    features: Features,
+    live: int,
+    earlier: Callable[[int], Matrix],
+    step: Callable[[str], None],
+) -> dict[str, StoredSample]:
+    """`earlier` gives up to so many valid rows from before those of the refit, of which there are `live`."""
+    found = {}
+    for target in targets:
+        step(f"sampling {target.name}")
+        count = max(live // len(targets), CORPUS_ROWS + QUERY_ROWS)
+        own = target.sample(features, count)
+        if len(vectors := earlier(count) if own is None else own):
+            found[target.name] = StoredSample(vectors, target.metric, own is None)
+    return found
+
+
+def mix(stored: Mapping[str, StoredSample], live: int) -> Matrix | None:
+    """As many stored rows as live ones, so that the new axes serve both what is indexed and what is asked."""
+    return np.concatenate([sample(each.vectors, live // len(stored)) for each in stored.values()]) if stored else None
+
+
+def recall(candidate: Model, parent: Model, stored: Mapping[str, StoredSample], live: Rows, tolerance: float) -> Gate:
+    """In each target's sample, the candidate finds the true ten nearest neighbours as often as its parent does."""
+    figures: dict[str, float] = {}
+    found, passed, floors = [], True, []
+    for name, each in stored.items():
+        if len(each.vectors) < FEWEST_ROWS:
+            continue
+        (queries, corpus), means = split(each.vectors), []
+        kinds = {"stored": queries, "live": sample(live.valid().values, len(queries))}
+        for role, model in ("parent", parent), ("candidate", candidate):
+            searches = {kind: Search(model.pca, each.metric, rows, corpus) for kind, rows in kinds.items() if len(rows)}
+            projected = model.transform(corpus)
+            recalls = {kind: one.recall(model.transform(one.queries), projected) for kind, one in searches.items()}
+            figures |= {f"{name}.{role}.{kind}": value for kind, value in recalls.items()}
+            means.append(sum(recalls.values()) / len(recalls))
+        floors.append((list(searches.values()), means[0] - tolerance))
+        passed &= means[1] >= means[0] - tolerance
+        found.append(f"{means[0]:.3f} to {means[1]:.3f} in {name}" + " (on rows from before the drift)" * each.stand_in)
+    if not found:
+        return Gate("recall", "skipped", "no target has vectors to sample, and no earlier rows stand in for them")
+    detail = f"recall@10 goes from {', '.join(found)}"
+    if passed:
+        return Gate("recall", "passed", detail, figures)
+    why = f"{candidate.k} components may be too few for both the old rows and the new"
+    if k := _fewest_that_pass(candidate, floors):
+        why, figures["components"] = f"{k} components would pass, as `driftmon refit --components {k}` keeps", k
+    return Gate("recall", "failed", f"{detail}, a fall beyond refit.recall_tolerance: {why}", figures)
+
+
+def _fewest_that_pass(candidate: Model, floors: list[tuple[list[Search], float]]) -> int | None:
+    """From the axes that the candidate discarded. A truncated solver keeps hardly any."""
+    widest = replace(candidate.pca, k=rank(candidate.pca.eigenvalues) - 1)
+    if not (choices := range(candidate.k + 1, widest.k + 1)):
+        return None
+    gain = assemble.gain(widest, candidate.recipe)
+    scores = {
+        search: (widest.scores(search.queries) * gain, widest.scores(search.corpus) * gain)
+        for searches, _ in floors
+        for search in searches
+    }
+
+    def passes(k: int) -> bool:
+        return all(
+            np.mean([search.recall(*(rows[:, :k] for rows in scores[search])) for search in searches]) >= floor
+            for searches, floor in floors
+        )
+
+    return choices[bisect_left(choices, True, hi=len(choices) - 1, key=passes)] if passes(widest.k) else None
