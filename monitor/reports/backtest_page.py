@@ -11,19 +11,19 @@ from monitor.reports.windows import Plotted, blame_table, signal_cards
 _MOST_EVENTS = 200
 
 
-def backtest_report(windows: Sequence[Judged], file: str, version: str | None) -> str:
-    verdicts = [verdict for verdict, _ in windows]
+def backtest_report(windows: Sequence[Judged], file: str, version: str | None, leftover: int = 0) -> str:
+    verdicts = [window.verdict for window in windows]
     rows = verdicts[-1].start + verdicts[-1].rows
     states = Counter(verdict.state for verdict in verdicts)
-    alerts = [verdict for verdict, actions in windows if "alert" in actions]
-    refits = [(verdict.start + verdict.rows, "refit") for verdict, actions in windows if "refit" in actions]
-    requests = sum("request a refit" in actions for _, actions in windows)
+    alerts = [window.verdict for window in windows if "alert" in window.actions]
+    refits = [(w.verdict.start + w.verdict.rows, "refit") for w in windows if "refit" in w.actions]
+    requests = sum("request a refit" in window.actions for window in windows)
     first = alerts[0] if alerts else None
     plotted = [Plotted(v.start, v.start + v.rows, v.state, v.readings) for v in verdicts]
     charts = signal_cards(plotted, Axis(0, rows, "row", whole=True), refits[:_MOST_EVENTS])
     return page(
         "driftmon backtest",
-        f"{rows:,} rows of {file}, judged against {version} throughout.",
+        f"{rows:,} rows of {file}, judged against {version} throughout. {leftover:,} more fill no window.",
         row(
             answer("Windows", f"{len(verdicts):,}", ", ".join(f"{n:,} {state}" for state, n in states.items())),
             answer("Alerts", len(alerts), first and f"The first after {first.start + first.rows:,} rows"),
@@ -37,7 +37,8 @@ def backtest_report(windows: Sequence[Judged], file: str, version: str | None) -
 
 
 def _events(windows: Sequence[Judged]) -> Html:
-    cells = [(f"{v.start + v.rows:,}", toned(v.state), ", ".join(acts), v.describe()) for v, acts in windows if acts]
+    events = [(window.verdict, window.actions) for window in windows if window.actions]
+    cells = [(f"{v.start + v.rows:,}", toned(v.state), ", ".join(acts), v.describe()) for v, acts in events]
     if len(cells) > _MOST_EVENTS:
         cells[_MOST_EVENTS:] = [("", toned(""), f"and {len(cells) - _MOST_EVENTS:,} more", "")]
     return table(("After row", "State", "Response", "Window"), cells) if cells else tag("p", "Nothing.")
