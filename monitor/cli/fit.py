@@ -25,7 +25,16 @@ _UNSEEN = "`error` stays inside its limit, so only `shifted` can follow"
 
 Promote = Annotated[bool, typer.Option("--promote", help="Pin it, even if the store already has a pinned model.")]
 _Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the history.")]
-Exclude = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out. Repeatable.")]
+_Columns = list[str] | None
+_Exclude = Annotated[_Columns, typer.Option(metavar="COLUMN", help="Leave a column out. Repeatable.")]
+_Include = Annotated[_Columns, typer.Option(metavar="COLUMN", help="Keep a column that a fit leaves out. Repeatable.")]
+_Categories = Annotated[_Columns, typer.Option(metavar="COLUMN", help="Watch a column as a category. Repeatable.")]
+_Outputs = Annotated[
+    _Columns, typer.Option(metavar="COLUMN", help="A prediction or label: watched, and may be absent. Repeatable.")
+]
+_VersionedBy = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="Names the upstream version. A new value in it is a fault.")
+]
 
 
 def fit_command(
@@ -41,7 +50,11 @@ def fit_command(
     solver: Annotated[Solver | None, typer.Option(help="auto chooses by the table's shape.")] = None,
     kernel: Annotated[Kernel | None, typer.Option(help="rbf is for curved data.")] = None,
     whiten: Annotated[bool | None, typer.Option(help="Give every projected column unit variance.")] = None,
-    exclude: Exclude = None,
+    exclude: _Exclude = None,
+    include: _Include = None,
+    categories: _Categories = None,
+    outputs: _Outputs = None,
+    versioned_by: _VersionedBy = None,
     promote: Promote = False,
     reason: _Reason = None,
     as_json: Json = False,
@@ -52,7 +65,8 @@ def fit_command(
     from monitor.refit.first_fit import fit_source
 
     options = {"components": components, "scale": scale, "solver": solver, "kernel": kernel, "whiten": whiten}
-    recipe = _recipe(config, exclude, **options)
+    lists = {"exclude": exclude, "include": include, "categories": categories, "outputs": outputs}
+    recipe = _recipe(config.model, lists, versioned_by=versioned_by, **options)
     if file is None:
         model = fit_source(config, recipe, record_time(since, "--since", time.time()))
     elif since:
@@ -69,7 +83,11 @@ def import_command(
     config: Config,
     arrays: Annotated[Path, typer.Argument(help="A .npz or .json: `mean`, `components`, maybe `scale`, `features`.")],
     reference: Annotated[str, typer.Argument(help="Healthy rows in time order, to measure the baseline on.")],
-    exclude: Exclude = None,
+    exclude: _Exclude = None,
+    include: _Include = None,
+    categories: _Categories = None,
+    outputs: _Outputs = None,
+    versioned_by: _VersionedBy = None,
     promote: Promote = False,
     reason: _Reason = None,
     as_json: Json = False,
@@ -80,7 +98,8 @@ def import_command(
     from monitor.model.importers import from_arrays, reading_recipe
 
     given, features = read_arrays(arrays, required=("mean", "components"), optional=("scale",))
-    recipe = reading_recipe(_recipe(config, exclude), features)
+    lists = {"exclude": exclude, "include": include, "categories": categories, "outputs": outputs}
+    recipe = reading_recipe(_recipe(config.model, lists, versioned_by=versioned_by), features)
     with reading(reference) as progress:
         model = from_arrays(
             given["mean"],
@@ -98,10 +117,12 @@ def _shown(file: str) -> str:
     return file if "://" in file else Path(file).name
 
 
-def _recipe(config: Config, exclude: list[str] | None, **options: object) -> ModelConfig:
+def _recipe(configured: ModelConfig, lists: dict[str, _Columns], **options: object) -> ModelConfig:
+    """Columns on the command line add to the config's lists. Any other option replaces the config's."""
     given = {key: value for key, value in options.items() if value is not None}
+    given |= {key: (*getattr(configured, key), *names) for key, names in lists.items() if names}
     try:
-        return msgspec.structs.replace(config.model, exclude=(*config.model.exclude, *(exclude or ())), **given)
+        return msgspec.structs.replace(configured, **given)
     except ValueError as error:
         raise InputError(str(error)) from None
 
@@ -128,7 +149,8 @@ def _describe(model: "Model", facts: dict[str, Any], window_rows: int) -> str:
     lines = {
         "Rows": f"{origin.rows:,} from {origin.source}",
         "Features": f"{model.features.width:,}; {origin.scaling}",
-        "Categories": ", ".join(model.features.categories),
+        "Categories": ", ".join(name for name in model.features.categories if name not in model.features.optional),
+        "Outputs": ", ".join(model.features.optional),
         "Components": f"{model.k:,}, with {model.explained_variance_ratio.sum():.1%} of the variance; {origin.choice}",
         "Detects": f"a rise in error of {facts['smallest_rise']:.0%} or more, in windows of {window_rows:,} rows",
         "Blind to": f"a 3 SD shift in {listed(blind)}: {_UNSEEN}" if blind else "",

@@ -48,6 +48,8 @@ class ModelConfig(Section, frozen=True):
     include: tuple[str, ...] = ()  # kept, even if they look like identifiers or timestamps
     exclude: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()  # predictions and labels: watched, kept out of the PCA, and free to be absent
+    versioned_by: str | None = None  # a column that names the version of the encoder or pipeline upstream
 
     def __post_init__(self) -> None:
         Rule.parse(self.components)
@@ -55,12 +57,20 @@ class ModelConfig(Section, frozen=True):
             raise ValueError("`gamma` has no effect without `kernel: rbf`")
         for name in self.exclude:
             if name in self.wanted:
-                raise ValueError(f"{name!r} is in `exclude`, and also in `columns`, `include` or `categories`")
+                raise ValueError(
+                    f"{name!r} is in `exclude`, and also in `columns`, `include`, `categories`, `outputs` "
+                    "or `versioned_by`"
+                )
 
     @property
     def rule(self) -> Rule:
         return Rule.parse(self.components)
 
     @property
+    def texts(self) -> tuple[str, ...]:
+        """The columns that are categories whatever they hold."""
+        return self.categories + ((self.versioned_by,) if self.versioned_by else ())
+
+    @property
     def wanted(self) -> tuple[str, ...]:
-        return self.columns + self.include + self.categories
+        return self.columns + self.include + self.texts + self.outputs

@@ -62,7 +62,7 @@ class AvroParser:
         if known is None or known.expires <= self._clock():
             known = self._fetch(schema_id)
             if len(self._known) >= _MAX_SCHEMAS:
-                # Ids out of stray bytes go first, so that they cannot push out the schemas in use.
+                # Ids out of damaged bytes go first, so that they cannot push out the schemas in use.
                 del self._known[min(self._known, key=lambda key: self._known[key].expires)]
             self._known[schema_id] = known
         return known.schema

@@ -16,7 +16,6 @@ from monitor.schema.batch import Batch
 from monitor.schema.features import Features, Table
 from monitor.schema.infer_types import TypeInference
 from monitor.schema.messages import Messages
-from monitor.schema.names import columns_of
 from monitor.schema.rows import Reason, Rows
 
 log = logging.getLogger(__name__)
@@ -33,9 +32,9 @@ def open_decoder(source: SourceConfig, features: Features) -> Decoder:
     if source.format == "json":
         return JsonDecoder(features, source.root)
     if source.format != "float32":
-        return RecordDecoder(_parser(source, columns_of(features)), features, source.root)
-    if features.categories:
-        raise InputError(f"float32 messages cannot carry the model's categories: {', '.join(features.categories)}")
+        return RecordDecoder(_parser(source, features.columns), features, source.root)
+    if categories := [name for name in features.categories if name not in features.optional]:
+        raise InputError(f"float32 messages cannot carry the model's categories: {', '.join(categories)}")
     return Float32Decoder(features)
 
 
@@ -53,14 +52,14 @@ def to_tables(
     source: SourceConfig, batches: Iterable[list[bytes]], recipe: ModelConfig | None = None
 ) -> Iterator[Table]:
     """As `to_table`, a batch at a time, with each column of one type throughout."""
-    settler = TypeInference("the messages", recipe, live=True)
+    inference = TypeInference("the messages", recipe, live=True)
     parse = None if source.format == "float32" else _parser(source, ())
     unread: Counter[Reason] = Counter()
     for values in batches:
         columns, faults = collect_columns(values, parse, source.root) if parse else (float32_table(values), {})
         unread.update(reason for reason in faults.values() if reason != "not_a_row")
         if columns:
-            yield settler.table(columns)
+            yield inference.table(columns)
     if unread:
         counts = ", ".join(f"{count:,} {reason}" for reason, count in unread.most_common())
         log.warning("messages that cannot be read as %s are left out: %s", source.format, counts)

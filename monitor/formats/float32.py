@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from monitor.formats.assemble import assemble
+from monitor.schema.assemble import assemble
 from monitor.schema.features import Features, Table
 from monitor.schema.names import UNNAMED
 from monitor.schema.rows import Problem, Rows

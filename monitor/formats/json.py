@@ -73,22 +73,26 @@ class JsonDecoder:
         if opened.converted:
             return None
         if type(opened.row) is list:
-            return None if features.categories else Shape((), ((opened.path, features.width),), (), opened.guards, ())
+            return None if features.beside else Shape((), ((opened.path, features.width),), (), opened.guards, ())
         found = {
             ".".join(path): opened.path + path
             for path, _ in leaves(opened.row, names.__contains__)
             if ".".join(path) in names
         }
-        paths = [found[key] for key in names.spelled_in(found) if key in found]
-        if len(set(paths)) < len(names.names):
+        keys = dict(zip(names.names, names.spelled_in(found), strict=True))
+        if not all(keys[name] in found for name in features.required):
+            return None
+        paths = [found.get(key) or (*opened.path, *key.split(".")) for key in keys.values()]
+        if len(set(paths)) < len(paths):
             return None
         numbers, vectors = len(features.numbers), len(features.vectors)
         return Shape(
             numbers=tuple(paths[:numbers]),
             vectors=tuple((path, width) for path, (_, width) in zip(paths[numbers:], features.vectors, strict=False)),
-            categories=tuple(paths[numbers + vectors :]),
+            beside=tuple(paths[numbers + vectors :]),
             guards=opened.guards,
             order=tuple(found.values()),
+            optional=frozenset(path for name, path in zip(keys, paths, strict=True) if name in features.optional),
         )
 
 

@@ -30,9 +30,10 @@ class Shape:
 
     numbers: tuple[KeyPath, ...]
     vectors: tuple[tuple[KeyPath, int], ...]
-    categories: tuple[KeyPath, ...]
+    beside: tuple[KeyPath, ...]  # categories and outputs
     guards: dict[KeyPath, tuple[Any, ...]]
     order: tuple[KeyPath, ...]  # as they come in the message
+    optional: frozenset[KeyPath] = frozenset()
 
 
 class NumberReader:
@@ -42,19 +43,19 @@ class NumberReader:
         # msgspec tries the next declared field first, so the message's own order is the fastest.
         numbers = set(shape.numbers)
         kinds: dict[KeyPath, Any] = {path: float | None for path in shape.order if path in numbers}
-        kinds |= dict.fromkeys(shape.categories, Any)
+        kinds |= dict.fromkeys(shape.beside, Any)
         for path, allowed in shape.guards.items():
             kinds[path] = Literal[tuple(value for value in allowed if isinstance(value, str))]
-        whole, self._cells, paths = message_struct(kinds, {})
-        gaps = dict.fromkeys(numbers, math.nan) | dict.fromkeys(shape.categories)
+        whole, self._cells, paths = message_struct(kinds, dict.fromkeys(shape.optional), closed=False)
+        gaps = dict.fromkeys(numbers, math.nan) | dict.fromkeys(shape.beside)
         # Beside an unknown key, a feature that seems absent may only be spelled otherwise, so this allows none.
-        partial = message_struct(kinds, gaps)[0]
+        partial = message_struct(kinds, gaps, closed=True)[0]
         self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(whole, strict=False).decode
         self._other: Callable[[bytes], Any] = msgspec.json.Decoder(partial, strict=False).decode
         place = {path: i for i, path in enumerate(paths)}
         places = sorted(place[path] for path in numbers)
         self._numbers = None if len(places) == len(paths) else _picker(places)
-        self._categories = [place[path] for path in shape.categories]
+        self._categories = [place[path] for path in shape.beside]
         columns = np.searchsorted(places, [place[path] for path in shape.numbers])
         self._columns = None if (columns == np.arange(len(columns))).all() else columns
         self._blank = tuple(map(gaps.get, paths))
@@ -134,7 +135,7 @@ class VectorReader:
         self._parser = simdjson.Parser()
         self._numbers = [_pointer(path) for path in shape.numbers]
         self._vectors = [(_pointer(path), width) for path, width in shape.vectors]
-        self._categories = [_pointer(path) for path in shape.categories]
+        self._categories = [(_pointer(path), path in shape.optional) for path in shape.beside]
         self._guards = [(_pointer(path), allowed) for path, allowed in shape.guards.items()]
         self._width = len(shape.numbers) + sum(width for _, width in shape.vectors)
 
@@ -172,8 +173,13 @@ class VectorReader:
                 cell if type(cell) is float else number(cell) for cell in cells
             ]
         if self._categories:
-            for column, pointer in zip(draft.categories, self._categories, strict=True):
-                cell = document.at_pointer(pointer)
+            for column, (pointer, optional) in zip(draft.beside, self._categories, strict=True):
+                try:
+                    cell = document.at_pointer(pointer)
+                except KeyError:
+                    if not optional:
+                        raise
+                    cell = None
                 if isinstance(cell, simdjson.Array | simdjson.Object):
                     raise Invalid("malformed")
                 column[index] = cell

@@ -50,7 +50,7 @@ class _Alike:
 
     def __init__(self, layout: MessageLayout) -> None:
         kinds = {path: msgspec.Raw if is_vector else _NO_OBJECT for path, is_vector in layout}
-        message, self._cells, paths = message_struct(kinds, dict.fromkeys(kinds))
+        message, self._cells, paths = message_struct(kinds, dict.fromkeys(kinds), closed=True)
         self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(message).decode
         places = {path: place for place, path in enumerate(paths)}
         self._ordered = None if paths == list(kinds) else itemgetter(*map(places.get, kinds))

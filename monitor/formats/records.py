@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.formats.assemble import assemble
 from monitor.formats.envelope import UNCHANGED, Envelope, Opened
-from monitor.schema.cells import PLAIN_NUMBERS, Invalid, number, sized_vector
+from monitor.schema.assemble import assemble
+from monitor.schema.cells import PLAIN_NUMBERS, Invalid, number, number_or_boolean, sized_vector
 from monitor.schema.features import Features
 from monitor.schema.limits import MAX_MESSAGE_BYTES
-from monitor.schema.names import Names, columns_of, flatten
+from monitor.schema.names import Names, flatten
 from monitor.schema.rows import Problem, Rows
 
 # Bytes to dicts, lists and scalars. Raises Invalid for a bad message.
@@ -24,16 +24,15 @@ class Draft:
     """A batch that is being filled in."""
 
     values: NDArray[np.float64]
-    categories: list[list[Any]]  # a list of cells for each category column
+    beside: list[list[Any]]  # the cells of each category and output
     problems: dict[int, Problem] = field(default_factory=dict)
 
     @classmethod
     def blank(cls, features: Features, rows: int) -> Self:
-        return cls(np.full((rows, features.width), np.nan), [[None] * rows for _ in features.categories])
+        return cls(np.full((rows, features.width), np.nan), [[None] * rows for _ in features.beside])
 
     def finish(self, features: Features) -> Rows:
-        categories = dict(zip(features.categories, self.categories, strict=True))
-        return assemble(features, self.values, categories, self.problems)
+        return assemble(features, self.values, dict(zip(features.beside, self.beside, strict=True)), self.problems)
 
 
 def open_message(value: bytes, parse: Parse, envelope: Envelope) -> Opened:
@@ -48,8 +47,9 @@ def open_message(value: bytes, parse: Parse, envelope: Envelope) -> Opened:
 class RecordDecoder:
     def __init__(self, parse: Parse, features: Features, root: str | None) -> None:
         self.features = features
-        self.names = Names(columns_of(features))
+        self.names = Names(features.columns)
         self._parse = parse
+        self._readers = [number_or_boolean if name in features.spellings else number for name in features.numbers]
         self._envelope = Envelope(root, self.names.names)
 
     def decode(self, values: list[bytes]) -> Rows:
@@ -81,7 +81,7 @@ class RecordDecoder:
             except Invalid as invalid:
                 problem = problem or Problem("not_a_row" if cell == UNCHANGED else invalid.reason, name)
             at += width
-        for column, cell in zip(draft.categories, cells[len(cells) - len(draft.categories) :], strict=True):
+        for column, cell in zip(draft.beside, cells[len(cells) - len(draft.beside) :], strict=True):
             column[index] = cell
         if problem:
             draft.problems[index] = problem
@@ -95,7 +95,7 @@ class RecordDecoder:
                 pass
         for column, cell in enumerate(cells):
             try:
-                out[column] = cell if type(cell) is float else number(cell)
+                out[column] = cell if type(cell) is float else self._readers[column](cell)
             except Invalid as invalid:
                 return Problem(invalid.reason, self.features.numbers[column])
         return None

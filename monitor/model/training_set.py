@@ -9,7 +9,7 @@ import numpy as np
 from monitor.config.model import ModelConfig
 from monitor.detection.baseline import folds
 from monitor.errors import InputError
-from monitor.schema.columns import length, to_rows
+from monitor.schema.assemble import length, to_rows
 from monitor.schema.features import MAX_FEATURES, Matrix, Table
 from monitor.schema.infer_roles import infer_roles
 from monitor.schema.infer_types import TypedTable, TypeInference
@@ -29,11 +29,11 @@ class TrainingSet:
         self._tables = tables
         self._settler: TypeInference | None = None
         starts, pieces, self.count = _stretches(map(self._noted, tables()), cells)
-        # Rows whose columns were all left out count as none, and `settle` refuses them with the reasons.
+        # Rows whose columns were all left out count as none, and `infer_roles` refuses them with the reasons.
         if not (self.count or (self._settler and self._settler.left_out)):
             raise InputError("there are no training rows")
         self.roles = infer_roles(pieces, recipe, self._settler)
-        parts = [to_rows(piece, self.roles.features) for piece in pieces]
+        parts = [to_rows(piece, self.roles.features, narrow=False) for piece in pieces]
         self.rows = parts[0] if len(parts) == 1 else Rows.concat(parts)
         self.invalid = Counter[Problem](self.rows.problems.values())
         positions = np.concatenate([start + np.arange(len(part)) for start, part in zip(starts, parts, strict=True)])
@@ -41,7 +41,7 @@ class TrainingSet:
 
     def _noted(self, table: Table) -> Table:
         if isinstance(table, TypedTable):
-            self._settler = table.settler
+            self._settler = table.inference
         return table
 
     def stream(self) -> Iterator[tuple[int, Matrix]] | None:
@@ -52,7 +52,7 @@ class TrainingSet:
         start, ends = 0, [*self._edges[1:], self.count]
         self.invalid.clear()
         for table in self._tables():
-            rows = to_rows(table, self.roles.features)
+            rows = to_rows(table, self.roles.features, narrow=False)
             self.invalid.update(rows.problems.values())
             for fold in range(bisect_right(self._edges, start) - 1, len(ends)):
                 yield fold, rows[max(self._edges[fold] - start, 0) : max(ends[fold] - start, 0)].valid().values

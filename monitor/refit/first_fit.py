@@ -16,7 +16,7 @@ from monitor.model.fit import fit_tables
 from monitor.model.model import Model
 from monitor.model.training_set import MEMORY_CELLS, row_cells
 from monitor.refit.offsets import require_record_times, size
-from monitor.schema.columns import length
+from monitor.schema.assemble import length
 from monitor.schema.features import Table
 from monitor.sources.open import open_replay
 from monitor.sources.sampling import newest, read_sample

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.schema.category import NO_TEXT
+from monitor.schema.category import NO_TEXT, truth
 from monitor.schema.rows import Reason
 
 PLAIN_NUMBERS = frozenset({float, int, type(None)})
@@ -37,6 +37,16 @@ def number(cell: object) -> float:
         return float(cell)
     except OverflowError:
         return sys.float_info.max
+
+
+def number_or_boolean(cell: object) -> float:
+    """For a column of 0 and 1, which another writer may spell false and true."""
+    try:
+        return number(cell)
+    except Invalid:
+        if (value := truth(cell)) is not None:
+            return float(value)
+        raise
 
 
 def _written_number(text: str) -> float:

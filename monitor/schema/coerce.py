@@ -1,14 +1,15 @@
 """Reads whole columns, from a file, from messages or from Python, as numbers, vectors and texts."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.errors import InputError
-from monitor.schema.category import category
-from monitor.schema.cells import PLAIN_NUMBERS, Invalid, number, sized_vector
+from monitor.schema.category import boolean_category, category
+from monitor.schema.cells import PLAIN_NUMBERS, Invalid, number, number_or_boolean, sized_vector
 from monitor.schema.features import Matrix
 from monitor.schema.limits import MAX_EMPTY_CELLS
 from monitor.schema.rows import Reason
@@ -21,7 +22,7 @@ Faults = dict[int, Reason]
 
 def convert(cells: Column, read: Callable[[Any], float]) -> tuple[NDArray[np.float64], Faults]:
     """(n,) numbers, NaN where `read` fails."""
-    if read is number:
+    if read in (number, number_or_boolean):
         if isinstance(cells, np.ndarray) and cells.ndim == 1 and cells.dtype.kind == "f":
             return cells.astype(np.float64, copy=False), {}
         if PLAIN_NUMBERS.issuperset(map(type, cells)):
@@ -50,18 +51,20 @@ def _fill(values: NDArray[np.float64], cells: Column, read: Callable[[Any], Any]
     return faults
 
 
-def category_column(cells: Sequence[Any]) -> tuple[NDArray[np.object_], list[int]]:
+def category_column(cells: Column, boolean: tuple[str, str] | None = None) -> tuple[NDArray[np.object_], list[int]]:
     """The text of each cell, and the indexes of those that have none because they are lists or objects."""
+    read = partial(boolean_category, boolean) if boolean else category
+    cells = cells if isinstance(cells, list) else cells.tolist()
     kinds = set(map(type, cells)) - {type(None)}
-    if len(kinds) <= 1 and kinds <= {str, int, bool}:  # True and 1 would be one key
-        known = {cell: category(cell) for cell in set(cells)}
+    if len(kinds) <= 1 and kinds <= {str, int, bool, float}:  # True and 1 would be one key
+        known = {cell: read(cell) for cell in set(cells)}
         return np.fromiter(map(known.__getitem__, cells), object, len(cells)), []
     texts, faults = np.full(len(cells), None, dtype=object), []
     for row, cell in enumerate(cells):
         if isinstance(cell, list | dict | np.ndarray):
             faults.append(row)
         else:
-            texts[row] = category(cell)
+            texts[row] = read(cell)
     return texts, faults
 
 

@@ -16,12 +16,13 @@ ColumnType = Literal["number", "vector", "time", "text", "code"]
 
 _SAMPLE = 2000
 _MANY_NUMBERS = 20  # different ones; more than a set of codes would have
-_DRESSED_NUMBER = re.compile(r"[-+−(]?[$€£¥₹]? ?-?\d[\d.,'’ \xa0\u202f]*(?:[eE][-+]?\d+)? ?[%$€£¥₹]?[-)]?")
+_FORMATTED_NUMBER = re.compile(r"[-+−(]?[$€£¥₹]? ?-?\d[\d.,'’ \xa0\u202f]*(?:[eE][-+]?\d+)? ?[%$€£¥₹]?[-)]?")
+_SYMBOL = re.compile("[%$€£¥₹]")
 _REPEATS = 5  # of each code, on average
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = re.compile(
+DATE = re.compile(
     rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d\d){{1,2}}"
-    rf"|(?:\d\d?[- ]{_MONTH}|{_MONTH} \d\d?),?[- ](?:\d\d){{1,2}})(?:[T ]\d\d?:.*)?",
+    rf"|(?:\d\d?[- ]{_MONTH}|{_MONTH} \d\d?),?[- ](?:\d\d){{1,2}})(?:(?:T|,? )\d.*)?|\d\d?:\d\d:\d\d.*",
     re.IGNORECASE,
 )
 _WITH_UNIT = re.compile(r"[-+−]?\d+([.,]\d+)?[ \xa0°][^\d\s]{1,6}")
@@ -49,21 +50,22 @@ def guess(cells: Column) -> Guess | None:
     if set(map(type, present)) <= PLAIN_NUMBERS:
         return Guess("number")
     texts = [str(cell).strip() for cell in present]
-    dates = sum(isinstance(c, date) or bool(_DATE.fullmatch(t)) for c, t in zip(present, texts, strict=True))
+    dates = sum(isinstance(c, date) or bool(DATE.fullmatch(t)) for c, t in zip(present, texts, strict=True))
     if 2 * dates > len(texts):
         return Guess("time")
     return Guess("number" if 2 * sum(map(_numeric, texts)) >= len(texts) or many_numbers(set(texts)) else "text")
 
 
 def are_codes(cells: Column, typed: bool) -> bool:
-    """Whether numbers are labels: digits with a leading zero, or a few whole numbers in a column typed as text."""
+    """Whether numbers are labels: with a leading zero, or a few that repeat and have a unit or are typed as text."""
     if isinstance(cells, np.ndarray) or not set(map(type, cells)) <= {str, type(None)}:
         return False
     texts = [cell.strip() for cell in sampled(cells) if cell is not None]
     numbers = set(filter(_numeric, set(texts)))
-    if not all(map(str.isdigit, numbers)):
-        return False
     few = len(numbers) <= min(_MANY_NUMBERS, len(texts) / _REPEATS)
+    if not all(map(str.isdigit, numbers)):
+        with_unit = sum(bool(_SYMBOL.search(text) or _WITH_UNIT.fullmatch(text)) for text in numbers)
+        return few and 2 * with_unit >= len(numbers)
     return (typed and few) or any(map(LEADING_ZERO.match, numbers))
 
 
@@ -98,7 +100,7 @@ def _numeric(text: str | None) -> bool:
         return False
     if measure := _WITH_UNIT.fullmatch(text):
         return bool(measure[1])  # "3 years" may well be a category
-    return bool(_DRESSED_NUMBER.fullmatch(text)) or math.isfinite(_fits(text, number) or math.nan)
+    return bool(_FORMATTED_NUMBER.fullmatch(text)) or math.isfinite(_fits(text, number) or math.nan)
 
 
 def many_numbers(distinct: set[Any]) -> bool:

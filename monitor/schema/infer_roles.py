@@ -1,4 +1,4 @@
-"""Settles what each column of a training table is: a number, a vector, a category, or something to leave out."""
+"""Infers what each column of a training table is: a number, a vector, a category, or something to leave out."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from monitor.config.model import ModelConfig
 from monitor.errors import InputError
-from monitor.schema.columns import as_texts
+from monitor.schema.category import boolean_spelling
+from monitor.schema.coerce import category_column
 from monitor.schema.features import MAX_FEATURES, Features, Table
 from monitor.schema.infer_types import NESTED, TypeInference
 from monitor.schema.names import Names
@@ -36,41 +37,51 @@ class Roles(NamedTuple):
         return [*notes, *self.notes]
 
 
-def infer_roles(tables: Sequence[Table], recipe: ModelConfig, settler: TypeInference | None = None) -> Roles:
-    """`tables` are stretches of the training rows, in order, and `settler` is what made them."""
-    unread = settler.left_out if settler else {}
+def infer_roles(tables: Sequence[Table], recipe: ModelConfig, inference: TypeInference | None = None) -> Roles:
+    """`tables` are stretches of the training rows, in order, and `inference` is what made them."""
+    unread = inference.left_out if inference else {}
     present = list(dict.fromkeys(name for table in (*tables, unread) for name in table))
     recipe = _respelled(recipe, present)
     _check_named(recipe, present)
-    numbers, vectors, categories, left_out = [], [], [], {}
+    roles, columns = dict[str, str](), dict[str, list[NDArray[Any]]]()
     for name in dict.fromkeys([*recipe.columns, *present]):
-        if name in recipe.exclude or (recipe.columns and name not in recipe.wanted):
-            left_out[name] = EXCLUDED
-            continue
-        parts = [table[name] for table in tables if name in table]
-        role = unread.get(name) or _role(name, parts, recipe)
-        if role == "number":
-            numbers.append(name)
-        elif role == "vector":
-            vectors.append((name, _vector_width(name, parts)))
-        elif role == "category":
-            categories.append(name)
-        else:
-            left_out[name] = role
-    roles = Roles(
-        Features(tuple(numbers), tuple(vectors), tuple(categories)), left_out, settler.warnings if settler else ()
+        columns[name] = [table[name] for table in tables if name in table]
+        excluded = name in recipe.exclude or (recipe.columns and name not in recipe.wanted)
+        roles[name] = EXCLUDED if excluded else unread.get(name) or _role(name, columns[name], recipe)
+
+    def having(*wanted: str) -> tuple[str, ...]:
+        return tuple(name for name, role in roles.items() if role in wanted)
+
+    features = Features(
+        numbers=having("number"),
+        vectors=tuple((name, _vector_width(name, columns[name])) for name in having("vector")),
+        categories=having("category"),
+        outputs=having("output"),
+        optional=tuple(name for name in having("category", "output") if name in recipe.outputs),
+        booleans=tuple((name, *pair) for name in having("number", "category") if (pair := _boolean(columns[name]))),
     )
-    _check_width(len(numbers) + sum(width for _, width in vectors), roles)
-    return roles
+    left_out = {name: role for name, role in roles.items() if role not in ("number", "vector", "category", "output")}
+    found = Roles(features, left_out, inference.warnings if inference else ())
+    _check_width(len(features.numbers) + sum(width for _, width in features.vectors), found)
+    return found
 
 
 def _respelled(recipe: ModelConfig, present: list[str]) -> ModelConfig:
     """With its names as the rows spell them."""
-    keys = ("columns", "include", "exclude", "categories")
+    keys = ("columns", "include", "exclude", "categories", "outputs")
+    lists = {key: tuple(Names(getattr(recipe, key)).spelled_in(present)) for key in keys}
+    version = recipe.versioned_by and Names([recipe.versioned_by]).spelled_in(present)[0]
     try:
-        return replace(recipe, **{key: tuple(Names(getattr(recipe, key)).spelled_in(present)) for key in keys})
+        return replace(recipe, versioned_by=version, **lists)
     except ValueError as error:
         raise InputError(str(error)) from None
+
+
+def _boolean(parts: list[NDArray[Any]]) -> tuple[str, str] | None:
+    """How the column spells true and false, if it holds nothing else."""
+    if all(part.dtype.kind == "f" for part in parts):
+        return ("1", "0") if all((np.isnan(part) | (part == 0) | (part == 1)).all() for part in parts) else None
+    return boolean_spelling({text for part in parts for text in set(part.tolist()) if isinstance(text, str)})
 
 
 def _check_named(recipe: ModelConfig, present: list[str]) -> None:
@@ -102,18 +113,22 @@ def _role(name: str, parts: list[NDArray[Any]], recipe: ModelConfig) -> str:
     """One of the kept roles, or the reason to leave the column out."""
     wanted = name in recipe.wanted
     if vectors := [part for part in parts if part.ndim == 2]:
-        if name in recipe.categories:
+        if name in recipe.texts:
             raise InputError(f"column {name!r} holds vectors, so it cannot be a category")
+        if name in recipe.outputs:
+            raise InputError(f"column {name!r} holds vectors, and an output is one number or label; `exclude` it")
         return "vector" if any(np.isfinite(part).any() for part in vectors) else EMPTY
-    if name in recipe.categories:
+    if name in recipe.texts:
         return "category"
     if any(part.dtype.kind == "M" for part in parts):
         if wanted:
             raise InputError(f"column {name!r} holds dates, which cannot be a feature; turn them into numbers first")
         return DATES
     if any(part.dtype == object for part in parts):
-        texts = [text for part in parts for text in as_texts(part).tolist() if text is not None]
-        return EMPTY if not texts else "category" if wanted else text_role(texts)
+        texts = [text for part in parts for text in category_column(part)[0].tolist() if text is not None]
+        return EMPTY if not texts else "category" if wanted else text_role(name, texts)
     values = np.concatenate(parts)
     values = values[np.isfinite(values)]
-    return EMPTY if not len(values) else "number" if wanted else number_role(name, values)
+    if not len(values):
+        return EMPTY
+    return "output" if name in recipe.outputs else "number" if wanted else number_role(name, values)

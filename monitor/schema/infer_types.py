@@ -1,4 +1,4 @@
-"""Settles what each column holds when there is no model yet to say: numbers, vectors, times or text.
+"""Infers what each column holds when there is no model yet to say: numbers, vectors, times or text.
 
 The first values of a column decide, and later ones are held to that. A cell that does not fit is never a reason to
 turn a column of numbers into text: a few words count as missing, with a warning, and anything more is an error.
@@ -23,7 +23,7 @@ from monitor.wording import listed
 
 NESTED, FOLDER_DATE = "lists of something other than numbers", "a date in the folder names"
 
-_FEW_STRAYS, _STRAY_SHARE = 3, 0.05
+_FEW_UNPARSABLE, _UNPARSABLE_SHARE = 3, 0.05
 
 
 @dataclass
@@ -31,14 +31,14 @@ class _State:
     kind: ColumnType
     width: int = 0
     cells: int = 0
-    strays: int = 0
-    first_stray: str = ""
+    unparsable: int = 0
+    first: str = ""  # where the first of those is
 
 
 class TypedTable(dict[str, NDArray[Any]]):
-    """A Table that knows its Settler, whose `left_out` and `warnings` are complete after the last table."""
+    """A Table that knows its TypeInference, whose `left_out` and `warnings` are complete after the last table."""
 
-    settler: "TypeInference"
+    inference: "TypeInference"
 
 
 class TypeInference:
@@ -50,9 +50,10 @@ class TypeInference:
     def __init__(self, source: str, recipe: ModelConfig | None, *, live: bool) -> None:
         recipe = recipe or ModelConfig()
         self._source = source
-        self._categories, self._excluded = Names(recipe.categories), Names(recipe.exclude)
+        self._categories, self._excluded = Names(recipe.texts), Names(recipe.exclude)
         self._only = Names(recipe.wanted) if recipe.columns else None
         self._included, self._wanted = Names(recipe.include), Names(recipe.wanted)
+        self._outputs = Names(recipe.outputs)
         self._live = live  # messages cannot be mended, so any few bad cells are passed over
         self._spellings = Spellings()
         self._states: dict[str, _State] = {}
@@ -75,7 +76,7 @@ class TypeInference:
     def table(self, columns: Mapping[str, Column], *, typed: bool = False) -> TypedTable:
         """`typed` says that the format gives each column a type, so that digits held as text were meant as text."""
         table = TypedTable()
-        table.settler = self
+        table.inference = self
         for name, cells in self._spellings.unify(columns).items():
             if name not in self.left_out and (column := self._column(name, cells, typed)) is not None:
                 table[name] = column
@@ -85,9 +86,9 @@ class TypeInference:
     @property
     def warnings(self) -> list[str]:
         notes = [
-            f"Column {quoted(name)} has {state.strays:,} unreadable cell(s), taken as missing, {state.first_stray}."
+            f"Column {quoted(name)} has {state.unparsable:,} unreadable cell(s), taken as missing, {state.first}."
             for name, state in self._states.items()
-            if state.strays
+            if state.unparsable
         ]
         if codes := [name for name, state in self._states.items() if state.kind == "code"]:
             notes.append(f"Read as codes, not as numbers: {listed(codes)}. List a measurement in `include`.")
@@ -123,33 +124,35 @@ class TypeInference:
         return _State(*found)
 
     def _texts(self, name: str, state: _State, cells: Column) -> NDArray[np.object_]:
-        texts, _ = category_column(cells if isinstance(cells, list) else cells.tolist())
+        texts, _ = category_column(cells)
         if state.kind == "text" and name not in self._categories and many_numbers(set(sampled(texts.tolist()))):
             raise self._error(name, f"starts as text, yet holds numbers in the rows after row {self._rows:,}")
         return texts
 
-    def _tolerate(self, name: str, state: _State, cells: Column, strays: list[int]) -> None:
+    def _tolerate(self, name: str, state: _State, cells: Column, unparsable: list[int]) -> None:
         state.cells += len(cells)
-        if not strays:
+        if not unparsable:
             return
-        # A stray with a digit, #DIV/0! aside, is a number in another dress. Dropping those would bias the fit.
-        dressed = [] if self._live else [row for row in strays if re.match(r"[^#]*\d", str(cells[row]))]
-        row = (dressed or strays)[0]
+        # An unparsable cell with a digit, #DIV/0! aside, is a formatted number. Dropping those would bias the fit.
+        formatted = [] if self._live else [row for row in unparsable if re.match(r"[^#]*\d", str(cells[row]))]
+        row = (formatted or unparsable)[0]
         where = f"row {self._rows + row + 1:,}" + ("" if self._live else f", {quoted(cells[row])}")
-        state.strays += len(strays)
-        state.first_stray = state.first_stray or f"the first in {where}"
-        if dressed or state.strays > max(_FEW_STRAYS, _STRAY_SHARE * state.cells):
+        state.unparsable += len(unparsable)
+        state.first = state.first or f"the first in {where}"
+        too_many = formatted or state.unparsable > max(_FEW_UNPARSABLE, _UNPARSABLE_SHARE * state.cells)
+        if too_many and name not in self._outputs:
             holds = f"lists of {state.width} numbers" if state.width else "numbers"
             raise self._error(
                 name,
-                f"holds {holds}, but {state.strays:,} of its first {state.cells:,} cells cannot be read as such "
+                f"holds {holds}, but {state.unparsable:,} of its first {state.cells:,} cells cannot be read as such "
                 f"({where}). Write numbers plainly, as in 1234.5, and leave a missing one empty",
             )
 
     def _error(self, name: str, problem: str) -> InputError:
         return InputError(
             f"{self._source}: column {quoted(name)} {problem}. "
-            "If it is not a numeric feature, list it under `model.categories` or `model.exclude`"
+            "If it is not a numeric feature, list it under `model.categories` or `model.exclude`, "
+            "or give `fit` --categories or --exclude"
         )
 
 

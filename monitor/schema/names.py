@@ -1,5 +1,6 @@
 """Field names: dotted paths for nested fields, matched whatever their letter case and surrounding spaces."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
@@ -7,7 +8,6 @@ from typing import Any, TypeVar
 
 from monitor.errors import InputError
 from monitor.schema.cells import Invalid
-from monitor.schema.features import Features
 from monitor.schema.limits import MAX_DEPTH, MAX_FIELDS, MAX_NAME_LENGTH
 
 KeyPath = tuple[str, ...]
@@ -21,9 +21,9 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFC", ".".join(part.strip() for part in name.casefold().split(".")))
 
 
-def columns_of(features: Features) -> tuple[str, ...]:
-    """The numbers, then the vectors, then the categories."""
-    return (*features.numbers, *(name for name, _ in features.vectors), *features.categories)
+def words_of(name: str) -> str:
+    """orderDate_2 as "order date 2"."""
+    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+", name)).lower()
 
 
 def quoted(text: object) -> str:

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from monitor.config.model import ModelConfig
 from monitor.errors import InputError
-from monitor.schema.cells import Invalid, number
-from monitor.schema.coerce import Column, convert, record_columns, vector_column
-from monitor.schema.columns import to_matrix
+from monitor.schema.assemble import to_matrix
+from monitor.schema.cells import Invalid
+from monitor.schema.coerce import Column, record_columns
 from monitor.schema.features import Features, Matrix, Table
 from monitor.schema.infer_types import TypeInference
 from monitor.schema.limits import MAX_FIELDS
@@ -67,7 +67,7 @@ def as_matrix(data: Data, features: Features) -> Matrix:
     columns = None if isinstance(data, np.ndarray) and not data.dtype.names else _named(data)
     if columns is None:
         return as_array(data, features.width)
-    widths = {**dict.fromkeys(features.numbers, 0), **dict(features.vectors)}
+    widths = features.widths
     if not widths.keys() <= columns.keys():
         columns = _flat(columns)
     keys = Names(widths).spelled_in(columns)
@@ -77,15 +77,10 @@ def as_matrix(data: Data, features: Features) -> Matrix:
         raise InputError(f"the rows lack {len(absent)} of the model's columns, the first being {absent[0]!r}")
     single = np.ndim(columns[keys[0]]) == 0 if features.numbers else _is_one_vector(columns[keys[0]])
     found = _convert({name: [columns[key]] if single else columns[key] for name, key in zip(widths, keys, strict=True)})
-    values, _ = to_matrix({name: _numbers(name, found[name], width) for name, width in widths.items()}, features)
-    return values[0] if single else values
-
-
-def _numbers(name: str, cells: Column, width: int) -> Matrix:
-    values, faults = vector_column(cells, width) if width else convert(cells, number)
-    for row, reason in faults.items():
+    values, problems = to_matrix(found, features)
+    for row, (reason, name) in problems.items():
         raise InputError(f"row {row} cannot be read: {reason.replace('_', ' ')} in {name!r}")
-    return values
+    return values[0] if single else values
 
 
 def _is_one_vector(column: Any) -> bool:

@@ -4,7 +4,10 @@ import re
 
 import numpy as np
 
+from monitor.schema.calendar import is_calendar_number, is_calendar_text
+from monitor.schema.column_types import DATE
 from monitor.schema.features import Matrix
+from monitor.schema.names import words_of
 
 MAX_CATEGORIES = 200
 # With fewer values than this, a pattern in them is no evidence.
@@ -18,17 +21,19 @@ _RUNNING = re.compile(r".* total|(.* )?(cum|cumsum|cumulative|counter|uptime|ela
 _CLOCK = re.compile(r"t|ts|time|date|datetime|epoch|(.* )?timestamp( .*)?")
 _TIME = re.compile(r"(\b(t|ts|epoch|unix|at|when|created|updated|modified|seen)|time|stamp|date)\b")
 _TIME_UNIT = re.compile(r"\b(s|secs?|seconds|ms|millis|us|micros|ns|nanos|dt|utc)\b|(edat|edon)\b")
-_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?([T ].*)?|\d\d?[-/.]\d\d?[-/.]\d{4}([T ,].*)?|\d\d?:\d\d:\d\d.*")
 _EPOCH = (6.3e8, 4.1e9)  # the years 1990 to 2100, in seconds
 
 IDENTIFIER, TIMESTAMP, DATES = "an identifier", "a timestamp", "dates or times"
+CALENDAR = "from the calendar or the clock, so live rows hold one value at a time"
 RISING = "it keeps rising or falling, as an identifier, a counter or a clock does"
 
 
-def text_role(texts: list[str]) -> str:
+def text_role(name: str, texts: list[str]) -> str:
     distinct = set(texts)
-    if all(map(_DATE.fullmatch, distinct)):
+    if all(map(DATE.fullmatch, distinct)):
         return DATES
+    if is_calendar_text(name, distinct):
+        return CALENDAR
     if len(distinct) > max(len(texts) / 2, _ENOUGH / 2) or 2 < len(distinct) == len(texts):
         return "free text" if any(" " in text for text in distinct) else IDENTIFIER
     return "category" if len(distinct) <= MAX_CATEGORIES else f"text with over {MAX_CATEGORIES} different values"
@@ -36,9 +41,11 @@ def text_role(texts: list[str]) -> str:
 
 def number_role(name: str, values: Matrix) -> str:
     """Order alone never counts against fractions, since a file may be sorted by a measurement."""
-    words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+", name)).lower()
+    words = words_of(name)
     if _is_timestamp(words, values):
         return TIMESTAMP
+    if is_calendar_number(name, values):
+        return CALENDAR
     if _RUNNING.fullmatch(words) and len(values) >= _LONG and _ordered(values) and len(np.unique(values)) > 3:
         return RISING
     if (values[:100] % 1).any() or (values % 1).any():
@@ -51,8 +58,19 @@ def number_role(name: str, values: Matrix) -> str:
         return "category" if len(distinct) <= min(MAX_CATEGORIES, len(values) / 10) else IDENTIFIER
     if unique and (not words or _COUNTER.fullmatch(words)) and _ordered(values):
         return IDENTIFIER
-    running = unique and len(values) >= _ENOUGH and np.mean(np.diff(distinct) == 1) >= 0.99
-    return IDENTIFIER if running else RISING if _keeps_going(values, jitter=unique) else "number"
+    if unique and len(values) >= _ENOUGH and np.mean(np.diff(distinct) == 1) >= 0.99:
+        return IDENTIFIER
+    if _keeps_going(values, jitter=unique) or _counts_up(values):
+        return RISING
+    # A sample of row numbers: measurements as close together would have had about 40 repeats.
+    return IDENTIFIER if unique and len(values) >= max(500, 0.15 * float(np.ptp(values))) else "number"
+
+
+def _counts_up(values: Matrix) -> bool:
+    """A counter that a restart now and then sets back. A cycle would come to the same values again."""
+    steps = np.diff(values)
+    rising = len(values) >= _LONG and np.mean(steps > 0) > 0.5 and np.mean(steps < 0) < 0.01
+    return bool(rising) and len(np.unique(values)) > len(values) / 2
 
 
 def _are_days(distinct: Matrix) -> bool:

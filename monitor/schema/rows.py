@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,30 +35,34 @@ class Rows:
     """Rows, valid or not, in their order.
 
     `values` is (n, width), NaN where a value is missing and otherwise within MAX_MAGNITUDE. It is float32 when all
-    the features are vectors and float64 otherwise. `categories` maps a column to (n,) objects, each str or None.
+    the features are vectors and float64 otherwise. `categories` maps a column to (n,) objects, each str or None, and
+    `outputs` to (n,) float64, NaN where absent.
     What they hold at an index that is in `problems` means nothing.
     """
 
     values: Matrix
     categories: Mapping[str, NDArray[np.object_]] = field(default_factory=dict)
     problems: Mapping[int, Problem] = field(default_factory=dict)
+    outputs: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, part: slice) -> "Rows":
         start, stop, _ = part.indices(len(self))
-        return Rows(
-            self.values[start:stop],
-            {name: column[start:stop] for name, column in self.categories.items()},
-            {i - start: problem for i, problem in self.problems.items() if start <= i < stop},
-        )
+        problems = {i - start: problem for i, problem in self.problems.items() if start <= i < stop}
+        return self._at(slice(start, stop), problems)
 
     def take(self, indices: NDArray[np.intp]) -> "Rows":
+        olds = indices.tolist() if self.problems else ()
+        return self._at(indices, {new: self.problems[old] for new, old in enumerate(olds) if old in self.problems})
+
+    def _at(self, index: slice | NDArray[Any], problems: Mapping[int, Problem]) -> "Rows":
         return Rows(
-            self.values[indices],
-            {name: column[indices] for name, column in self.categories.items()},
-            {new: self.problems[old] for new, old in enumerate(indices.tolist()) if old in self.problems},
+            self.values[index],
+            {name: column[index] for name, column in self.categories.items()},
+            problems,
+            {name: column[index] for name, column in self.outputs.items()},
         )
 
     def valid_mask(self) -> NDArray[np.bool_]:
@@ -67,10 +71,7 @@ class Rows:
         return mask
 
     def valid(self) -> "Rows":
-        if not self.problems:
-            return self
-        mask = self.valid_mask()
-        return Rows(self.values[mask], {name: column[mask] for name, column in self.categories.items()})
+        return self._at(self.valid_mask(), {}) if self.problems else self
 
     @staticmethod
     def concat(parts: Sequence["Rows"]) -> "Rows":
@@ -79,4 +80,5 @@ class Rows:
             np.concatenate([part.values for part in parts]),
             {name: np.concatenate([part.categories[name] for part in parts]) for name in parts[0].categories},
             {at + i: problem for at, part in zip(starts, parts, strict=False) for i, problem in part.problems.items()},
+            {name: np.concatenate([part.outputs[name] for part in parts]) for name in parts[0].outputs},
         )

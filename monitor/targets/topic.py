@@ -49,7 +49,7 @@ class TopicShard:
         return len(self.span)
 
     def batches(self, features: Features) -> Generator[KeyedRows, None, None]:
-        decoder = open_decoder(self.origin, Features(features.numbers, features.vectors))
+        decoder = open_decoder(self.origin, features.projected)
         with closing(open_replay(self.origin)) as replay:
             for messages in replay.read(self.partition, [self.span]):
                 batch = decode_batch(decoder, messages)

@@ -264,9 +264,9 @@ def test_messages_become_a_table_to_fit_on(caplog):
     np.testing.assert_equal(table["e"][-2:], [[8, 1], [np.nan, np.nan]])
     assert table["ok"].tolist() == ["true"] * 9 + [None]
     assert table["at"][0] == np.datetime64("2024-01-02T03:04:05")
-    said = caplog.text + str(table.settler.warnings)
+    said = caplog.text + str(table.inference.warnings)
     assert all(part in said for part in ("'Temp' has 1 unreadable", "1 malformed"))
-    assert list(table.settler.left_out) == ["tags"]
+    assert list(table.inference.left_out) == ["tags"]
     assert "secret" not in said
 
 

@@ -58,7 +58,7 @@ def columns(location, **options):
 
 def warnings(location):
     *_, last = read_tables(location)
-    return " ".join(last.settler.warnings)
+    return " ".join(last.inference.warnings)
 
 
 def rows(location, features=FEATURES):
@@ -159,14 +159,14 @@ def test_numbers_can_be_names(save, header):
     assert list(columns(save(header + "\n7,5,3\n"))) == header.split(",")
 
 
-def test_stray_words_are_missing_to_a_fit_and_invalid_to_a_model(save):
+def test_unparsable_words_are_missing_to_a_fit_and_invalid_to_a_model(save):
     location = save("x,y\n1,oops\n2,#DIV/0!\n" + "3,4\n" * 5)
     assert columns(location)["y"] == [None, None, 4, 4, 4, 4, 4]
     assert "'y' has 2 unreadable cell(s), taken as missing, the first in row 1, 'oops'" in warnings(location)
     assert rows(location, XY) == [Problem("not_a_number", "y")] * 2 + [[3, 4]] * 5
 
 
-def test_many_stray_words_are_an_error_until_the_recipe_says_what_the_column_is(save):
+def test_many_unparsable_words_are_an_error_until_the_recipe_says_what_the_column_is(save):
     location = save("x,y\n" + "".join(f"{i},{i / 7 if i % 3 == 0 else 'fault'}\n" for i in range(90)))
     with pytest.raises(InputError, match=r"column 'y' holds numbers, but 60 of.*model\.categories"):
         columns(location)

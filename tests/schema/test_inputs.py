@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from monitor.errors import InputError
 from monitor.model.fit import fit
 from monitor.model.scoring import missing, score
-from monitor.schema.columns import to_rows
+from monitor.schema.assemble import to_rows
 from monitor.schema.features import Features
 from monitor.schema.python_data import as_table
 from monitor.schema.rows import Rows

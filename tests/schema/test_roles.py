@@ -7,7 +7,7 @@ from monitor.errors import InputError
 from monitor.model.fit import fit
 from monitor.schema.infer_roles import infer_roles
 from monitor.schema.python_data import as_table
-from monitor.schema.role_rules import DATES, RISING
+from monitor.schema.role_rules import CALENDAR, DATES, RISING
 from tests.support.factors import factor_rows, named, warned
 
 N = 1000
@@ -62,7 +62,30 @@ def role(name, column, **recipe):
         ("requests_total", np.cumsum(RNG.poisson(9, N)) % 5000, RISING),
         ("memory_total", 64 + 64 * (COUNT > 700), "number"),
         ("replicas", 3 + COUNT // 400, "number"),
-        ("hour", COUNT // 5 % 24, "number"),
+        ("phase", COUNT // 5 % 24, "number"),
+        ("hour", COUNT // 5 % 24, CALENDAR),
+        ("Year", np.full(N, 2013), CALENDAR),
+        ("yr", COUNT // 600, CALENDAR),
+        ("mnth", RNG.integers(1, 4, N), CALENDAR),
+        ("dayOfWeek", RNG.integers(0, 7, N), CALENDAR),
+        ("pickup_hour", RNG.integers(0, 24, N), CALENDAR),
+        ("order.month", 3 + COUNT // 400, CALENDAR),
+        ("is_weekend", COUNT % 7 > 4, CALENDAR),
+        ("weekday", ["Mon", "Tue"] * (N // 2), CALENDAR),
+        ("month", ["01", "02"] * (N // 2), CALENDAR),
+        ("hour_sin", np.sin(COUNT / 24), CALENDAR),
+        ("year", RNG.integers(1960, 2020, N), "number"),
+        ("day", RNG.uniform(1, 30, N), "number"),
+        ("hours", RNG.integers(0, 24, N), "number"),
+        ("orders_per_hour", RNG.integers(0, 24, N), "number"),
+        ("clicks_hour", RNG.poisson(3, N), "number"),
+        ("birth_month", RNG.integers(1, 13, N), "number"),
+        ("default.payment.next.month", COUNT % 2, "number"),
+        ("instant", RNG.permutation(2 * N)[:N], "an identifier"),
+        ("packets", np.cumsum(RNG.poisson(900, N)) % 300_000, RISING),
+        ("discount", ["20%", "40%", "0", None] * (N // 4), "category"),
+        ("plan", ["$9.99", "$19.99"] * (N // 2), "category"),
+        ("day", ["1/2/11", "31 Jan 2024 10:00", "10:00:00", "2024.01.02"] * (N // 4), DATES),
         ("level", np.round(COUNT / 10 + RNG.normal(0, 3, N)), "number"),
         ("heap_bytes", 1.7e9 + np.round(COUNT * 1e4 + RNG.normal(0, 1e6, N)), "number"),
         ("store_id", COUNT % 7, "category"),

@@ -14,11 +14,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from monitor.errors import InputError
-from monitor.formats.columns import columns_to_rows
+from monitor.schema.assemble import to_rows
 from monitor.schema.coerce import Column
 from monitor.schema.features import Features
 from monitor.schema.infer_types import TypeInference
-from monitor.schema.names import Names, columns_of, quoted
+from monitor.schema.names import Names, quoted
 from monitor.schema.rows import Rows
 from monitor.wording import listed
 
@@ -29,15 +29,16 @@ _TICKS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 def arrow_rows(batch: pa.RecordBatch, features: Features, source: str = "the table") -> Rows:
     """Without a copy, and so read-only, where the model has one vector and the column holds it as float32."""
     arrays = leaf_arrays(batch)
-    keys = find_columns(arrays, columns_of(features), source)
-    first_text = len(keys) - len(features.categories)
-    return columns_to_rows([to_column(arrays[key], as_text=i >= first_text) for i, key in enumerate(keys)], features)
+    find_columns(arrays, features.required, source)
+    keys = zip(features.columns, Names(features.columns).spelled_in(arrays), strict=True)
+    texts = set(features.categories)
+    return to_rows({n: to_column(arrays[key], as_text=n in texts) for n, key in keys if key in arrays}, features)
 
 
-def to_columns(batch: pa.RecordBatch, settler: TypeInference) -> dict[str, Column]:
-    """A new column of digits stays text, for the settler to tell codes from numbers."""
+def to_columns(batch: pa.RecordBatch, inference: TypeInference) -> dict[str, Column]:
+    """A new column of digits stays text, for the inference to tell codes from numbers."""
     return {
-        name: to_column(array, as_text=settler.is_text(name) or (settler.is_new(name) and _is_digits(array)))
+        name: to_column(array, as_text=inference.is_text(name) or (inference.is_new(name) and _is_digits(array)))
         for name, array in leaf_arrays(batch).items()
     }
 

@@ -19,7 +19,7 @@ from monitor.formats.tables.times import to_seconds
 from monitor.schema.cells import Invalid
 from monitor.schema.features import Features
 from monitor.schema.limits import MAX_MESSAGE_BYTES
-from monitor.schema.names import Names, columns_of, flatten
+from monitor.schema.names import Names, flatten
 from monitor.schema.rows import Rows
 
 _BATCH_BYTES = 2 * 1024 * 1024
@@ -57,17 +57,18 @@ def jsonl_rows(
 ) -> Iterator[tuple[Rows, NDArray[np.float64] | None]]:
     """A line may lack a field. A field that no line has is an error, though that shows only at the end of the file."""
     decoder = JsonDecoder(features, root)
-    wanted = (*columns_of(features), *filter(None, [time_column]))
+    wanted = (*features.columns, *filter(None, [time_column]))
     envelope, names, clock = Envelope(root, wanted), Names(wanted), Names(wanted[-1:])
+    required = Names(name for name in wanted if name not in features.optional)
     seen: dict[str, None] = {}
     for batch, lines in enumerate(_batches(stream, source, keys)):
-        for value in takewhile(lambda _: not _has_all(seen, names), lines.values):
+        for value in takewhile(lambda _: not _has_all(seen, required), lines.values):
             fields = _fields(value, envelope, names, features)
             seen.update(dict.fromkeys(key for key in fields if key in names or len(seen) < _FIELDS_SHOWN))
         if not batch and not seen:
             _require_objects(lines, source, root)
         if lines.last:
-            find_columns(seen, wanted, source)
+            find_columns(seen, required.names, source)
         times = None
         if time_column:
             records = (_fields(value, envelope, names, features) for value in lines.values)
@@ -79,7 +80,7 @@ def _fields(value: bytes, envelope: Envelope, names: Names, features: Features) 
     try:
         row = open_message(value, parse_json, envelope).row
         # A bare array stands for every feature.
-        return dict.fromkeys(columns_of(features)) if type(row) is list else flatten(row, names.__contains__)
+        return dict.fromkeys(features.columns) if type(row) is list else flatten(row, names.__contains__)
     except Invalid:
         return {}
 

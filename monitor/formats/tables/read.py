@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from monitor.config.model import ModelConfig
 from monitor.errors import InputError
-from monitor.formats.assemble import assemble
 from monitor.formats.tables.arrow import arrow_rows, find_columns, leaf_arrays, to_column, to_columns
 from monitor.formats.tables.binary import read_npy, read_parquet
 from monitor.formats.tables.csv import read_delimited
@@ -19,11 +18,12 @@ from monitor.formats.tables.files import TableFile, find_files
 from monitor.formats.tables.hive import CALENDAR, batch_with
 from monitor.formats.tables.jsonl import jsonl_columns, jsonl_rows
 from monitor.formats.tables.times import to_seconds
+from monitor.schema.assemble import assemble
 from monitor.schema.batch import Batch
 from monitor.schema.coerce import Column
 from monitor.schema.features import Features, Table
 from monitor.schema.infer_types import FOLDER_DATE, TypeInference
-from monitor.schema.names import UNNAMED, Names, columns_of
+from monitor.schema.names import UNNAMED, Names
 from monitor.schema.rows import Rows
 
 log = logging.getLogger(__name__)
@@ -44,8 +44,8 @@ def read_tables(
     location: str, progress: OnProgress | None = None, recipe: ModelConfig | None = None, root: str | None = None
 ) -> Iterator[Table]:
     """`recipe` says which columns are categories or not wanted; `root` is `source.root`, for JSON Lines."""
-    settler = TypeInference(location, recipe, live=False)
-    return _read(location, progress, lambda opened: _tables(opened, settler, root), settler.notes.append)
+    inference = TypeInference(location, recipe, live=False)
+    return _read(location, progress, lambda opened: _tables(opened, inference, root), inference.notes.append)
 
 
 def read_rows(
@@ -92,19 +92,19 @@ def _read(
     report(1)
 
 
-def _tables(opened: _Open, settler: TypeInference, root: str | None) -> Iterator[Table]:
+def _tables(opened: _Open, inference: TypeInference, root: str | None) -> Iterator[Table]:
     for name in filter(CALENDAR.__contains__, opened.file.keys):
-        settler.leave_out(name, FOLDER_DATE)
-    for columns in _columns(opened, settler, root):
-        yield settler.table(columns, typed=opened.file.format == "parquet")
+        inference.leave_out(name, FOLDER_DATE)
+    for columns in _columns(opened, inference, root):
+        yield inference.table(columns, typed=opened.file.format == "parquet")
 
 
-def _columns(opened: _Open, settler: TypeInference, root: str | None) -> Iterator[Mapping[str, Column]]:
+def _columns(opened: _Open, inference: TypeInference, root: str | None) -> Iterator[Mapping[str, Column]]:
     if opened.file.format == "jsonl":
-        return jsonl_columns(opened.content, opened.file.name, opened.file.keys, root, settler.notes.append)
+        return jsonl_columns(opened.content, opened.file.name, opened.file.keys, root, inference.notes.append)
     if opened.file.format == "npy":
         return ({UNNAMED: values} for values in read_npy(opened.content, opened.file.name))
-    return (to_columns(batch, settler) for batch in _batches(opened, None, settler.is_text))
+    return (to_columns(batch, inference) for batch in _batches(opened, None, inference.is_text))
 
 
 def _rows(opened: _Open, features: Features, time_column: str | None, root: str | None) -> Iterator[Timed]:
@@ -120,7 +120,7 @@ def _rows(opened: _Open, features: Features, time_column: str | None, root: str 
             yield assemble(features, values, {}, {}), None
     else:
         is_text = Names(features.categories).__contains__
-        for batch in _batches(opened, (*columns_of(features), *filter(None, [time_column])), is_text):
+        for batch in _batches(opened, (*features.columns, *filter(None, [time_column])), is_text):
             yield arrow_rows(batch, features, source), _times(batch, time_column, source) if time_column else None
 
 

@@ -17,7 +17,6 @@ from monitor.errors import InputError
 from monitor.formats.tables.arrow import arrow_rows, find_columns, leaf_arrays
 from monitor.formats.tables.files import is_parquet_part
 from monitor.schema.features import Features, Matrix
-from monitor.schema.names import columns_of
 from monitor.storage.base import ObjectInfo, Objects
 from monitor.storage.open import open_objects
 from monitor.targets.parquet.output import key_digest
@@ -56,7 +55,7 @@ class ParquetShard:
         count = min(_BATCH_VALUES // stored.width, 16_384)
         objects = open_objects(self.config.input)
         buffer = _DISK_BUFFER if self.config.input.is_local else _S3_BUFFER
-        with _opened(objects, self.file, max(buffer // (1 + len(columns_of(stored))), 16 << 10)) as file:
+        with _opened(objects, self.file, max(buffer // (1 + len(stored.columns)), 16 << 10)) as file:
             columns = _columns(file, self.config, stored, objects.url(self.file.key))
             for group in self.groups:
                 for batch in file.iter_batches(count, [group], columns, use_threads=False):
@@ -135,7 +134,7 @@ class ParquetInput:
 def _stored(config: ParquetConfig, features: Features) -> Features:
     """The model's features under the names that the files give them. Categories take no part in a projection."""
     if not config.vector:
-        return Features(features.numbers, features.vectors)
+        return features.projected
     if features.numbers or len(features.vectors) > 1:
         raise InputError(f"target {config.name!r} sets `vector`, but the model reads several columns, by their names")
     return Features(vectors=((config.vector, features.width),))
@@ -146,7 +145,7 @@ def _columns(file: pq.ParquetFile, config: ParquetConfig, stored: Features, url:
     schema = file.schema_arrow
     present = leaf_arrays(pa.record_batch([pa.nulls(0, field.type) for field in schema], schema.names))
     [id_column] = find_columns(present, [config.id], f"for the `id` of target {config.name!r}, {url}")
-    return list(dict.fromkeys([id_column, *find_columns(present, columns_of(stored), url)]))
+    return list(dict.fromkeys([id_column, *find_columns(present, stored.columns, url)]))
 
 
 def _keys(ids: pa.Array, name: str) -> pa.RecordBatch:
