@@ -8,11 +8,13 @@ from typing import Protocol
 from monitor.config.model import ModelConfig
 from monitor.config.source import SourceConfig
 from monitor.errors import InputError, MissingExtra
+from monitor.formats.envelope import LIVE, SNAPSHOT, Envelope
 from monitor.formats.float32 import Float32Decoder, float32_table
 from monitor.formats.json import JsonDecoder, parse_json
 from monitor.formats.message_columns import collect_columns
-from monitor.formats.records import Parse, RecordDecoder
+from monitor.formats.records import Parse, RecordDecoder, open_message
 from monitor.schema.batch import Batch
+from monitor.schema.cells import Invalid
 from monitor.schema.features import Features, Table
 from monitor.schema.infer_types import TypeInference
 from monitor.schema.messages import Messages
@@ -40,6 +42,21 @@ def open_decoder(source: SourceConfig, features: Features) -> Decoder:
 
 def decode_batch(decoder: Decoder, messages: Messages) -> Batch:
     return Batch.decoded(messages, decoder.decode(messages.values))
+
+
+def count_rows(source: SourceConfig, values: list[bytes], names: Iterable[str] = ()) -> int:
+    """How many rows the messages hold, valid or not. `names` are a model's, if there is one."""
+    if source.format == "float32":
+        return len(values)
+    parse, envelope = _parser(source, ()), Envelope(source.root, names, (*LIVE, SNAPSHOT))
+    count = 0
+    for value in values:
+        try:
+            open_message(value, parse, envelope)
+            count += 1
+        except Invalid as invalid:
+            count += invalid.reason != "not_a_row"
+    return count
 
 
 def to_table(source: SourceConfig, values: list[bytes], recipe: ModelConfig | None = None) -> Table:

@@ -1,16 +1,27 @@
 """Chooses and reads back the rows that a fit works on."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 
+from monitor.config.source import SourceConfig
+from monitor.formats.decoder import count_rows
 from monitor.schema.messages import Messages
 from monitor.sources.base import FUTURE_SECONDS, Replay
 from monitor.sources.merge import Merge
-from monitor.sources.rate_limit import apportion
+from monitor.sources.rate_limit import FEWEST_ROWS_A_MESSAGE, apportion
 
 STRETCH_ROWS = 5000
 MIN_STRETCHES = 10
+_COUNTED_MESSAGES = 200
+
+
+def rows_per_message(
+    replay: Replay, extent: Mapping[int, range], source: SourceConfig, names: Iterable[str] = ()
+) -> float:
+    """The mean over a sample of the extent, to turn a number of rows into one of offsets. `names` are a model's."""
+    values = Messages.concat(list(read_sample(replay, extent, _COUNTED_MESSAGES))).values
+    return max(count_rows(source, values, names) / len(values), FEWEST_ROWS_A_MESSAGE) if values else 1.0
 
 
 def newest(replay: Replay, extent: Mapping[int, range], count: int) -> dict[int, range]:

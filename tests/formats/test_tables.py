@@ -353,5 +353,5 @@ def test_every_format_gives_the_same_model(save):
     locations = [save(content, name) for name, content in forms.items()]
     models = [fit_tables(partial(read_tables, location), ModelConfig(), source="") for location in locations]
     for model in models:
-        assert model.features == Features(tuple("abcde"), (), ("ok",))
+        assert model.features == Features(tuple("abcde"), (), ("ok",), booleans=(("ok", "true", "false"),))
         np.testing.assert_allclose(model.components, models[0].components, atol=1e-12)
