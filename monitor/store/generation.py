@@ -14,3 +14,9 @@ class Generation(Struct, frozen=True):
     rejected_location: list[str] | str | None = field(name="rejected_location", default=None)  # all, with reasons
     # The target's own account of the raw vectors that this matches.
     snapshot: dict[str, Any] = field(name="snapshot", default_factory=dict)
+
+    @property
+    def places(self) -> list[str]:
+        """Every file or table that it names."""
+        both = self.location, self.rejected_location
+        return [name for place in both for name in ([place] if isinstance(place, str) else place or [])]

@@ -6,25 +6,28 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
 from monitor.config.targets import CommandConfig
 from monitor.errors import DriftmonError, InputError
+from monitor.formats.tables.read import read_rows
 from monitor.model.artefact import dumps
 from monitor.model.model import Model
-from monitor.schema.features import Features
+from monitor.schema.features import Features, Matrix
 from monitor.store.generation import Generation
 from monitor.targets import supervise
 from monitor.targets.base import Fence, Target
+from monitor.targets.project import usable
 
 _POLL_SECONDS = 0.2
 
 
 class CommandTarget(Target):
     def __init__(self, config: CommandConfig) -> None:
-        self.name = config.name
+        self.name, self.metric = config.name, config.metric
         self._config = config
         self._program = str(config.command[0])
 
@@ -37,13 +40,23 @@ class CommandTarget(Target):
         if not shutil.which(directory / self._program if is_path else self._program):
             where = f"from {directory}" if is_path else "on the PATH"
             raise InputError(f"target {self.name!r}: found no executable {self._program!r} {where}; no shell is used")
+        if features:
+            self.sample(features, 1)
         return f"runs {self._program} for at most {self._config.timeout}"
 
-    def sample(self, features: Features, count: int) -> None:
-        return None
-
-    def behind(self, generation: Generation) -> bool:
-        return False
+    def sample(self, features: Features, count: int) -> Matrix | None:
+        """The rows that drew the lowest random numbers, so that a file of any size is read once in little memory."""
+        if not self._config.sample:
+            return None
+        random, kept, draws = np.random.default_rng(0), np.empty((0, features.width), np.float32), np.empty(0)
+        for rows, _ in read_rows(self._config.sample, Features(features.numbers, features.vectors)):
+            values = usable(features, rows)
+            kept, draws = np.concatenate([kept, values]), np.append(draws, random.random(len(values)))
+            lowest = np.argsort(draws)[:count]
+            kept, draws = kept[lowest], draws[lowest]
+        if not len(kept):
+            raise InputError(f"target {self.name!r}: its `sample` has no valid row of {features.width} values")
+        return kept
 
     def sync(self, model: Model, previous: Generation | None, fence: Fence) -> Generation:
         fence.check()
@@ -52,16 +65,11 @@ class CommandTarget(Target):
             artefact = Path(folder, f"{model.version}.model")
             artefact.write_bytes(dumps(model))
             facts = {"model": artefact, "version": model.version, "store_id": fence.store_id, "epoch": fence.epoch}
+            facts["catch_up"] = "" if previous is None else 1
             failure = self._run({name: str(value) for name, value in facts.items()}, fence)
         if failure:
             raise DriftmonError(f"target {self.name!r}: {self._program} {failure}; its output is in the runner's log")
         return Generation(str(model.version), location=None, rows=0)
-
-    def publish(self, generation: Generation, fence: Fence) -> None:
-        """What the program writes is its own to name."""
-
-    def sweep(self, keep: Sequence[Generation], fence: Fence) -> None:
-        """What the program writes is its own to delete."""
 
     def _run(self, facts: dict[str, str], fence: Fence) -> str:
         """How the program failed, or "" if it did not."""

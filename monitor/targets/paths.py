@@ -3,7 +3,7 @@
 import os
 from pathlib import PurePosixPath
 
-from monitor.config.targets import ParquetConfig, TargetSettings, TopicConfig
+from monitor.config.targets import FaissConfig, ParquetConfig, TargetSettings, TopicConfig
 from monitor.errors import InputError
 
 
@@ -16,9 +16,13 @@ def check_paths(config: TargetSettings) -> None:
     outputs = {
         f"the output of target {target.name!r}": target.output
         for target in config.reproject
-        if isinstance(target, ParquetConfig | TopicConfig)
+        if isinstance(target, ParquetConfig | FaissConfig | TopicConfig)
     }
-    inputs = {f"the input of target {t.name!r}": t.input for t in config.reproject if isinstance(t, ParquetConfig)}
+    inputs = {
+        f"the input of target {t.name!r}": t.input
+        for t in config.reproject
+        if isinstance(t, ParquetConfig | FaissConfig)
+    }
     others = {**inputs, **outputs, "the store": config.store, "the source file": config.source.file}
     for what, output in outputs.items():
         for other, location in others.items():

@@ -1,5 +1,6 @@
 """What every target does with stored rows: which can be projected, and whether stored projections are right."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,12 @@ from numpy.typing import NDArray
 from monitor.errors import Corrupt, InputError
 from monitor.model.model import Model
 from monitor.schema.features import Features, Matrix
-from monitor.schema.rows import Rows
-from monitor.schema.validate import is_plain
+from monitor.schema.rows import Problem, Rows
+from monitor.schema.validate import invalid_rows, is_plain
 
 SHOWN_IDS = 20  # of rejected rows, in the ledger
+# Rises when rows that were once projected are now rejected, so that generations are made again. 2: zero vectors.
+RULES = 2
 _TOLERANCE = 1e-3
 
 
@@ -23,12 +26,20 @@ class Projected(NamedTuple):
 
 def faults(features: Features, rows: Rows) -> dict[int, str]:
     """Named columns may have gaps, which `transform` fills with the training mean. A vector may not."""
-    found: dict[int, str] = {}
+    found = dict.fromkeys(_zero_vectors(features, rows.values), "zero_vector")
     if not is_plain(rows.values):
         gaps = np.isnan(rows.values)
         found |= dict.fromkeys(np.flatnonzero(gaps[:, len(features.numbers) :].any(axis=1)).tolist(), "not_finite")
         found |= dict.fromkeys(np.flatnonzero(gaps.all(axis=1)).tolist(), "no_features")
     return found | {i: problem.reason for i, problem in rows.problems.items()}
+
+
+def _zero_vectors(features: Features, values: Matrix) -> list[int]:
+    """What an encoder gives when it fails. They project near the centre, and so near to every query."""
+    if features.numbers:
+        return []
+    suspects = np.flatnonzero(values[:, 0] == 0)
+    return [int(row) for row in suspects[~values[suspects].any(axis=1)]]
 
 
 def usable(features: Features, rows: Rows) -> Matrix:
@@ -57,6 +68,17 @@ def project(model: Model, rows: Rows, no_id: NDArray[np.bool_]) -> Projected:
     return Projected(kept, projections, reasons)
 
 
+def project_vectors(model: Model, vectors: Sequence[Sequence[float] | None]) -> Projected:
+    """Project raw vectors from another store, and reject those that the built-in targets would."""
+    values, problems = np.zeros((len(vectors), model.features.width)), {}
+    for i, vector in enumerate(vectors):
+        if vector is None or len(vector) != model.features.width:
+            problems[i] = Problem("no_features" if vector is None else "wrong_length")
+        else:
+            values[i] = vector
+    return project(model, Rows(values, problems=problems | invalid_rows(values)), np.zeros(len(values), bool))
+
+
 def _transform(model: Model, values: Matrix) -> NDArray[np.float32]:
     """Infinite in the rows whose projections are too large for single precision."""
     try:
@@ -67,11 +89,16 @@ def _transform(model: Model, values: Matrix) -> NDArray[np.float32]:
         return projections.astype(np.float32, copy=False)
 
 
+def tolerance(model: Model, projections: Matrix) -> Matrix:
+    """(n,) how far rounding may move each of these projections."""
+    scale: Matrix = np.linalg.norm(projections, axis=1) + np.sqrt(model.pca.eigenvalues[0]) * model.gain[0]
+    return _TOLERANCE * scale
+
+
 def check_sample(model: Model, raw: Matrix, stored: Matrix, where: str) -> None:
     """Recompute in double precision, and compare each row on its own scale."""
     wanted = model.transform(raw.astype(np.float64))
-    scale = np.linalg.norm(wanted, axis=1) + np.sqrt(model.pca.eigenvalues[0]) * model.gain[0]
-    if stored.shape != wanted.shape or not (np.linalg.norm(stored - wanted, axis=1) <= _TOLERANCE * scale).all():
+    if stored.shape != wanted.shape or not (np.linalg.norm(stored - wanted, axis=1) <= tolerance(model, wanted)).all():
         raise Corrupt(f"verification failed: {where} does not hold {model.version}'s projections of the raw vectors")
 
 

@@ -5,8 +5,10 @@ from importlib.util import find_spec
 from monitor.config.source import SourceConfig
 from monitor.config.targets import (
     CommandConfig,
+    FaissConfig,
     ParquetConfig,
     PgvectorConfig,
+    PluginConfig,
     TargetConfig,
     TargetSettings,
     TopicConfig,
@@ -30,13 +32,15 @@ def _open(target: TargetConfig, source: SourceConfig) -> Target:
 
             if target.scheduler:
                 _need(target, "distributed", "dask")
-            return FileTarget(target.name, ParquetInput(target), target.output, target.threads, target.scheduler)
+            return FileTarget(
+                target.name, ParquetInput(target), target.output, target.threads, target.scheduler, target.metric
+            )
         case TopicConfig():
             from monitor.targets.parquet.target import FileTarget
             from monitor.targets.topic import TopicInput
 
             # Decoding holds the interpreter's lock, so a third thread would add only memory.
-            return FileTarget(target.name, TopicInput(source), target.output, threads=2)
+            return FileTarget(target.name, TopicInput(source), target.output, threads=2, metric=target.metric)
         case PgvectorConfig():
             _need(target, "psycopg", "pgvector")
             from monitor.targets.pgvector.target import PgvectorTarget
@@ -46,6 +50,15 @@ def _open(target: TargetConfig, source: SourceConfig) -> Target:
             from monitor.targets.command import CommandTarget
 
             return CommandTarget(target)
+        case FaissConfig():
+            _need(target, "faiss", "faiss")
+            from monitor.targets.faiss.target import FaissTarget
+
+            return FaissTarget(target)
+        case PluginConfig():
+            from monitor.targets.plugin import open_plugin
+
+            return open_plugin(target)
 
 
 def _need(target: TargetConfig, module: str, extra: str) -> None:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from dataclasses import fields, replace
 from functools import cache
 
@@ -150,6 +151,27 @@ class ParquetPlace(FilePlace):
         return {info.key: self.input.get(info.key) for info in self.input.list()}
 
 
+class FaissPlace(ParquetPlace):
+    def __init__(self, folder, root):
+        super().__init__(folder, root)
+        self.settings["kind"] = "faiss"
+
+    def index(self, location):
+        import faiss
+
+        return faiss.deserialize_index(np.frombuffer(open_objects(location).get(""), np.uint8))
+
+    def read(self, location):
+        import faiss
+
+        index = self.index(location)
+        stored = index.index.reconstruct_n(0, index.ntotal)
+        return list(zip(faiss.vector_to_array(index.id_map).tolist(), stored.tolist(), strict=True))
+
+    def exists(self, generation):
+        return bool(open_objects(generation.location).info(""))
+
+
 class TopicPlace(FilePlace):
     """One partition, so that a row's number is its offset."""
 
@@ -204,7 +226,11 @@ class PgvectorPlace(Place):
 
     def written(self):
         """Each row's version changes when the row is written."""
-        names = [name for name in self.relations() - {"items_projected"} if name.startswith("items_projected_v")]
+        names = [
+            name
+            for name in self.relations() - {"items_projected"}
+            if re.fullmatch(r"items_projected_v\d+(_rejected)?", name)
+        ]
         return sorted((name, *row) for name in names for row in self.run(f"SELECT id, xmin::text FROM {name}"))
 
     def exists(self, generation):
@@ -219,4 +245,5 @@ def open_place(kind, request, folder):
         return PgvectorPlace(folder, request.getfixturevalue("postgres"))
     if kind == "topic":
         return TopicPlace(folder, request.getfixturevalue("kafka"))
-    return ParquetPlace(folder, request.getfixturevalue("s3").bucket() if kind == "s3" else folder)
+    root = request.getfixturevalue("s3").bucket() if kind.endswith("s3") else folder
+    return (FaissPlace if kind.startswith("faiss") else ParquetPlace)(folder, root)

@@ -21,7 +21,7 @@ from tests.support.targets import (
     vectors,
 )
 
-MUTABLE = ["parquet", "s3", "pgvector"]
+MUTABLE = ["parquet", "s3", "pgvector", "faiss", "faiss on s3"]
 STORING = [*MUTABLE, "topic"]
 
 
@@ -72,7 +72,7 @@ def test_every_row_is_projected_and_the_raw_data_is_untouched(place):
 
 @on(STORING)
 def test_looking_changes_nothing_and_a_sample_comes_from_all_over(place):
-    place.add([None, [1, 2]])
+    place.add([None, [1, 2], [0] * WIDTH])
     place.target().check(model().features, "store-a")
     sample = place.target().sample(model().features, 60)
     numbers = {tuple(np.float32(row)): name for name, row in place.raw.items() if name < 250}
@@ -84,11 +84,12 @@ def test_looking_changes_nothing_and_a_sample_comes_from_all_over(place):
 
 @on(STORING)
 def test_rows_that_cannot_be_projected_are_reported_by_id(place):
-    bad = place.add([None, [1.0, 2.0], [3e38] * WIDTH])
+    bad = place.add([None, [1.0, 2.0], [3e38] * WIDTH, [0.0] * WIDTH])
     generation = place.target().sync(model(), None, lease())
-    assert (generation.rows, generation.rejected) == (250, 3)
-    assert [name.removeprefix("0:") for name in generation.rejected_ids] == ["250", "251", "252"]
-    assert place.rejections(generation) == {250: "no_features", 251: "wrong_length", 252: "out_of_range"}
+    assert (generation.rows, generation.rejected) == (250, 4)
+    assert [name.removeprefix("0:") for name in generation.rejected_ids] == ["250", "251", "252", "253"]
+    reasons = {250: "no_features", 251: "wrong_length", 252: "out_of_range", 253: "zero_vector"}
+    assert place.rejections(generation) == reasons
     assert_projects(place.read(generation.location), model(), {n: x for n, x in place.raw.items() if n not in bad})
     assert not place.target().behind(generation)
 
@@ -110,6 +111,17 @@ def test_catching_up_writes_only_what_is_new(place):
     assert_projects(place.read(second.location), model(), place.raw)
     assert set(before) < set(place.written())
     assert not target.behind(second)
+
+
+@on(STORING)
+def test_recent_rows_are_those_written_last(place):
+    target = place.target()
+    first = target.sync(model(), None, lease(1))
+    place.add(vectors(50, seed=1))
+    second = target.sync(model(), first, lease(2))
+    added = place.add(vectors(30, seed=2))
+    recent = target.recent(model().features, target.sync(model(), second, lease(3)), 30)
+    assert set(map(tuple, np.float32(recent))) == {tuple(np.float32(place.raw[name])) for name in added}
 
 
 @on(MUTABLE)

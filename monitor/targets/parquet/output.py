@@ -28,8 +28,8 @@ _DELETED_AT_ONCE = 500
 
 
 class _Owner(msgspec.Struct):
-    store: str
-    target: str
+    store: str = msgspec.field(name="store")
+    target: str = msgspec.field(name="target")
 
 
 def key_digest(*parts: object) -> str:
@@ -48,6 +48,11 @@ def _format_1_digest(source: str, data: bytes) -> str:
 def named_digest(key: str) -> str | None:
     match = _NAME.fullmatch(key)
     return match and match["digest"]
+
+
+def named_job(key: str) -> int:
+    match = _NAME.fullmatch(key)
+    return int(match["job"]) if match else 0
 
 
 @dataclass(frozen=True)
@@ -128,7 +133,7 @@ class Output:
 
     def _is_earlier(self, key: str) -> bool:
         name = _NAME.fullmatch(key)
-        if not name or int(name["job"]) >= self.job or name["kind"] not in ("parquet", "json"):
+        if not name or int(name["job"]) >= self.job or name["kind"] not in ("parquet", "json", "faiss"):
             return False
         return key == self._sealed(name["folder"], int(name["job"]), name["digest"], name["kind"])
 

@@ -1,7 +1,8 @@
 """A shard is the unit of work and of resumption. `run_shard` is the same on a thread and on a Dask worker."""
 
 import io
-from collections.abc import Callable, Generator
+import logging
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -14,15 +15,28 @@ from monitor.errors import Unavailable
 from monitor.model.model import Model
 from monitor.schema.features import Features, Matrix
 from monitor.schema.rows import Rows
+from monitor.store.generation import Generation
 from monitor.targets.parquet.output import Output
-from monitor.targets.project import SHOWN_IDS, Projected, project
+from monitor.targets.project import SHOWN_IDS, Projected, project, usable
+
+log = logging.getLogger(__name__)
 
 WORK_FOLDER = "_work"
+_ATTEMPTS = 3
 _PART_BYTES = 16 << 20
 
 
 class Changed(Unavailable):
     """The input changed under a shard, so the snapshot has to be taken again."""
+
+
+def retrying_changes(sync: Callable[[], Generation]) -> Generation:
+    for _ in range(_ATTEMPTS - 1):
+        try:
+            return sync()
+        except Changed as change:
+            log.info("%s; taking a new snapshot", change)
+    return sync()
 
 
 class KeyedRows(NamedTuple):
@@ -70,12 +84,12 @@ class Input(Protocol):
 class Receipt(msgspec.Struct, frozen=True):
     """Written last, so it proves that a shard is finished."""
 
-    source: str
-    parts: list[str]
-    rejects: list[str]
-    rows: int
-    rejected: int
-    first_rejected: list[tuple[str, str]]  # id, reason
+    source: str = msgspec.field(name="source")
+    parts: list[str] = msgspec.field(name="parts")
+    rejects: list[str] = msgspec.field(name="rejects")
+    rows: int = msgspec.field(name="rows")
+    rejected: int = msgspec.field(name="rejected")
+    first_rejected: list[tuple[str, str]] = msgspec.field(name="first_rejected")  # id, reason
 
     @property
     def files(self) -> list[str]:
@@ -97,18 +111,14 @@ class Task:
 def run_shard(task: Task, model: Model, tick: Callable[[int], None] | None = None) -> Receipt:
     """`tick` is told of each batch's rows, and may raise to stop the work."""
     parts = _Files(task, task.version + task.shard.folder)
-    rejects = _Files(task, f"{task.version}/_rejected")
-    first: list[tuple[str, str]] = []
+    rejects = Rejects(task)
     for batch in task.shard.batches(model.features):
         done = project_batch(model, batch)
         parts.add(_projections(batch.keys, done))
-        if done.reasons:
-            rejects.add(_rejections(batch.keys, done))
-            shown = sorted(done.reasons)[: SHOWN_IDS - len(first)]
-            first += [(_name(task.shard, batch.keys[0][i]), done.reasons[i]) for i in shown]
+        rejects.note(batch.keys, done)
         if tick:
             tick(len(batch.rows))
-    receipt = Receipt(task.shard.source, parts.close(), rejects.close(), parts.rows, rejects.rows, first)
+    receipt = Receipt(task.shard.source, parts.close(), rejects.close(), parts.rows, rejects.rows, rejects.first)
     task.output.create(task.receipt_key, msgspec.json.encode(receipt))
     return receipt
 
@@ -117,6 +127,19 @@ def project_batch(model: Model, batch: KeyedRows) -> Projected:
     ids = batch.keys[0]
     no_id = ids.is_null().to_numpy(zero_copy_only=False) if ids.null_count else np.zeros(len(ids), dtype=bool)
     return project(model, batch.rows, no_id)
+
+
+def last_rows(shards: Sequence[Shard], features: Features, count: int) -> Matrix | None:
+    """The last `count` valid rows of shards that are listed oldest first."""
+    found = np.empty((0, features.width), np.float32)
+    for shard in reversed(shards):
+        if not (lacking := count - len(found)):
+            break
+        tail = found[:0]
+        for _, rows in shard.batches(features):
+            tail = np.concatenate([tail, usable(features, rows)])[-lacking:]
+        found = np.concatenate([tail, found])
+    return found if len(found) else None
 
 
 def _projections(keys: pa.RecordBatch, done: Projected) -> pa.RecordBatch:
@@ -167,3 +190,17 @@ class _Files:
         self._keys.append(task.output.write(self._folder, task.shard.source, data, "parquet", task.reusable))
         self.rows += table.num_rows
         self._waiting, self._bytes = [], 0
+
+
+class Rejects(_Files):
+    """A shard's rows that could not be projected."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task, f"{task.version}/_rejected")
+        self.first: list[tuple[str, str]] = []  # id, reason
+
+    def note(self, keys: pa.RecordBatch, done: Projected) -> None:
+        if done.reasons:
+            self.add(_rejections(keys, done))
+            shown = sorted(done.reasons)[: SHOWN_IDS - len(self.first)]
+            self.first += [(_name(self._task.shard, keys[0][i]), done.reasons[i]) for i in shown]

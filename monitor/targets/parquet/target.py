@@ -11,27 +11,37 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from monitor.config.targets import Metric
 from monitor.errors import Corrupt
 from monitor.formats.tables.arrow import to_column
 from monitor.model.model import Model
 from monitor.schema.features import Features, Matrix
 from monitor.store.generation import Generation
 from monitor.targets.base import Fence, Target
-from monitor.targets.parquet.output import Output
+from monitor.targets.parquet.output import Output, named_job
 from monitor.targets.parquet.pool import Meter, local_threads, run_on_dask, run_on_threads
-from monitor.targets.parquet.shard import WORK_FOLDER, Changed, Input, Receipt, Shard, Task, project_batch
-from monitor.targets.project import SHOWN_IDS, check_counts, check_sample, nothing_projected
+from monitor.targets.parquet.shard import (
+    WORK_FOLDER,
+    Input,
+    Receipt,
+    Shard,
+    Task,
+    last_rows,
+    project_batch,
+    retrying_changes,
+)
+from monitor.targets.project import RULES, SHOWN_IDS, check_counts, check_sample, nothing_projected
 
 log = logging.getLogger(__name__)
 
-_ATTEMPTS = 3
 _SAMPLED_SHARDS = 4
 _SAMPLED_ROWS = 256
 
 
 class Manifest(msgspec.Struct, frozen=True):
-    receipts: dict[str, Receipt] = {}  # by shard id
-    tags: dict[str, str] = {}  # of each file, when it was last known to be sound
+    receipts: dict[str, Receipt] = msgspec.field(name="receipts", default_factory=dict)  # by shard id
+    tags: dict[str, str] = msgspec.field(name="tags", default_factory=dict)  # of each file, when last known sound
+    rules: int = msgspec.field(name="rules", default=1)  # by which rows were rejected
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,7 @@ class FileTarget(Target):
     location: str
     threads: int | None = None
     scheduler: str | None = None
+    metric: Metric = "l2"
 
     def check(self, features: Features | None, store_id: str | None) -> str:
         Output(self.location, self.name, store_id or "", 0).is_claimed()
@@ -49,29 +60,32 @@ class FileTarget(Target):
     def sample(self, features: Features, count: int) -> Matrix | None:
         return self.input.sample(features, count)
 
+    def recent(self, features: Features, generation: Generation, count: int) -> Matrix | None:
+        """By the job that projected them, and within one job in the order of their names."""
+        receipts = _manifest(Output(self.location, self.name, "", 0), generation).receipts
+        jobs = {name: max(map(named_job, receipt.files), default=0) for name, receipt in receipts.items()}
+        shards = self.input.plan(features, [receipt.source for receipt in receipts.values()])[1]
+        return last_rows(sorted(shards, key=lambda shard: jobs.get(shard.id, np.inf)), features, count)
+
     def behind(self, generation: Generation) -> bool:
         if self.input.snapshot() != generation.snapshot.get("input"):
             return True
         output = Output(self.location, self.name, "", 0)
-        tags = _manifest(output, generation).tags
+        manifest = _manifest(output, generation)
         return not (
-            tags.items() <= output.tags(generation.version).items()
-            and set(map(output.objects.url, tags)) == set(_files(generation))
+            manifest.rules == RULES
+            and manifest.tags.items() <= output.tags(generation.version).items()
+            and set(map(output.objects.url, manifest.tags)) == set(generation.places)
         )
 
     def sync(self, model: Model, previous: Generation | None, fence: Fence) -> Generation:
-        for _ in range(_ATTEMPTS - 1):
-            try:
-                return self._sync(model, previous, fence)
-            except Changed as change:
-                log.info("%s; taking a new snapshot", change)
-        return self._sync(model, previous, fence)
+        return retrying_changes(lambda: self._sync(model, previous, fence))
 
     def sweep(self, keep: Sequence[Generation], fence: Fence) -> None:
         output = self._output(fence)
         if output.is_claimed():
             manifests = [kept.snapshot.get("manifest", "") for kept in keep]
-            output.sweep([*manifests, *(url for kept in keep for url in _files(kept))], fence.check)
+            output.sweep([*manifests, *(url for kept in keep for url in kept.places)], fence.check)
 
     def _output(self, fence: Fence) -> Output:
         fence.check()
@@ -117,7 +131,9 @@ class _Stock:
             self._fence.check()
             old = by_source.get(shard.source)
             task = Task(shard, self._output, self._version, self._sound_files(old) if old else ())
-            if old and shard.id in self._earlier.receipts and len(task.reusable) == len(old.files):
+            # An inexact shard's rows may have expired, so it is not made again for the sake of newer rules.
+            unchanged = shard.id in self._earlier.receipts and (self._earlier.rules == RULES or not shard.exact)
+            if old and unchanged and len(task.reusable) == len(old.files):
                 finished[shard.id] = old
             elif (own := self._own_receipt(task)) and len(self._sound_files(own)) == len(own.files):
                 finished[shard.id] = own
@@ -144,11 +160,6 @@ class _Stock:
         return True
 
 
-def _files(generation: Generation) -> list[str]:
-    lists = (generation.location, generation.rejected_location)
-    return [url for urls in lists if isinstance(urls, list) for url in urls]
-
-
 def _manifest(output: Output, generation: Generation | None) -> Manifest:
     if generation and "manifest" in generation.snapshot:
         try:
@@ -166,7 +177,7 @@ def _accounted(output: Output, version: str, shards: list[Shard], receipts: dict
     files = [key for shard in shards for key in receipts[shard.id].files]
     if lost := next((key for key in files if key not in tags), None):
         raise Corrupt(f"verification failed: {output.objects.url(lost)} is missing; do all workers share that folder?")
-    return Manifest({shard.id: receipts[shard.id] for shard in shards}, {key: tags[key] for key in files})
+    return Manifest({shard.id: receipts[shard.id] for shard in shards}, {key: tags[key] for key in files}, RULES)
 
 
 def _sampled(shards: list[Shard], receipts: dict[str, Receipt], earlier: Manifest, fence: Fence) -> list[Shard]:

@@ -1,8 +1,8 @@
 """PostgreSQL's binary COPY format, parsed and built a batch at a time.
 
 A row is a 2-byte count of fields, then for each field a 4-byte length (-1 for NULL) and its bytes, all big-endian. Our
-rows have three fields: values, an id and a digest. The last two, the tail, go from reading to writing untouched, so an
-id can be of any type.
+rows have values, an id, a digest and any carried columns. All but the values, the tail, go from reading to writing
+untouched, so they can be of any type.
 """
 
 import selectors
@@ -52,6 +52,10 @@ class Copied:
         return self.starts + np.maximum(self.lengths, 0)
 
     @property
+    def fields(self) -> int:
+        return int.from_bytes(self.data[self.starts[0] - 6 : self.starts[0] - 4])
+
+    @property
     def no_id(self) -> NDArray[np.bool_]:
         return _lengths_at(self.data, self.tails) < 0
 
@@ -68,12 +72,12 @@ class Copied:
         """The chosen rows, with these vectors in place of their values."""
         count, width = vectors.shape
         heads = np.empty(count, [("prefix", "S10"), ("values", ">f4", (width,))])
-        heads["prefix"] = struct.pack(">hihh", 3, 4 + 4 * width, width, 0)
+        heads["prefix"] = struct.pack(">hihh", self.fields, 4 + 4 * width, width, 0)
         heads["values"] = vectors
         return self._joined(chosen, heads.view(np.uint8).reshape(count, heads.itemsize))
 
     def with_text(self, chosen: Offsets, text: str) -> bytes:
-        head = np.frombuffer(struct.pack(">hi", 3, len(text)) + text.encode("ascii"), np.uint8)
+        head = np.frombuffer(struct.pack(">hi", self.fields, len(text)) + text.encode("ascii"), np.uint8)
         return self._joined(chosen, np.broadcast_to(head, (len(chosen), len(head))))
 
     def _joined(self, chosen: NDArray[Any], heads: Bytes) -> bytes:
@@ -123,7 +127,7 @@ def _messages(copy: Copy, count: int) -> Iterator[list[memoryview]]:
 
 
 def copy_in(database: Database, table: sql.Composable, rows: list[bytes]) -> None:
-    """`table` is followed by its three columns."""
+    """`table` is followed by its columns."""
     if any(rows):
         with database.connection.cursor().copy(compose("COPY {table} FROM STDIN (FORMAT binary)", table=table)) as copy:
             for data in (_HEADER, *filter(None, rows), _TRAILER):

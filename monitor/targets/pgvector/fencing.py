@@ -2,7 +2,7 @@
 
 Each has a comment that names its store, its target and itself. A relation without that comment is never written to or
 dropped, whatever it is called. `<output>_owner` holds the highest epoch seen: a writing transaction locks that row and
-goes on only if the epoch is its own.
+goes on only if the epoch is its own. A refresh has no epoch, and needs none: see `tables.py`.
 """
 
 import hashlib
@@ -26,11 +26,11 @@ _LONGEST_OUTPUT = 63 - len("_v999999_rejected")  # PostgreSQL cuts longer names 
 
 
 class OwnerMark(msgspec.Struct, frozen=True):
-    driftmon_store: str
-    target: str
-    relation: str
-    job: int
-    version: str | None = None
+    driftmon_store: str = msgspec.field(name="driftmon_store")
+    target: str = msgspec.field(name="target")
+    relation: str = msgspec.field(name="relation")
+    job: int = msgspec.field(name="job")
+    version: str | None = msgspec.field(name="version", default=None)
 
     @staticmethod
     def on(relation: Relation) -> "OwnerMark | None":
@@ -40,12 +40,13 @@ class OwnerMark(msgspec.Struct, frozen=True):
         return None
 
 
-def application_name(target: str, fence: Fence) -> str:
-    return f"driftmon {hashlib.sha256(repr((fence.store_id, target)).encode()).hexdigest()[:16]} {fence.epoch}"
+def application_name(store_id: str, target: str, work: int | str) -> str:
+    """`work` is a job's epoch, or the version that a refresh writes."""
+    return f"driftmon {hashlib.sha256(repr((store_id, target)).encode()).hexdigest()[:16]} {work}"
 
 
 class FencedRelations:
-    """A relation is known by its suffix: "" for the view, `_owner`, `_v3` and `_v3_rejected`."""
+    """A relation is known by its suffix: "" for the view, `_owner`, `_v3`, `_v3_rejected` and `_v3_cursor`."""
 
     def __init__(self, database: Database, config: PgvectorConfig, raw: Relation, store_id: str | None) -> None:
         self.database, self._target, self._store_id = database, config.name, store_id
@@ -98,7 +99,7 @@ class FencedRelations:
             """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
             WHERE usename = session_user AND datname = current_database()
                 AND substring(application_name FROM {pattern})::bigint < {epoch}""",
-            pattern=f"^{application_name(self._target, fence).rpartition(' ')[0]} ([0-9]+)$",
+            pattern="^" + application_name(fence.store_id, self._target, "([0-9]+)$"),
             epoch=fence.epoch,
         )
         with self.database.connection.transaction():
@@ -109,13 +110,21 @@ class FencedRelations:
             query = "UPDATE {owner} SET epoch = {epoch} WHERE epoch < {epoch}"
             self.database.rows(query, owner=self.quoted("_owner"), epoch=fence.epoch)
 
-    def begin(self, fence: Fence, snapshot: str | None = None) -> None:
+    def end_refreshes(self, version: str, fence: Fence) -> None:
+        self.database.rows(
+            """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+            WHERE usename = session_user AND datname = current_database() AND application_name = {name}""",
+            name=application_name(fence.store_id, self._target, version),
+        )
+
+    def begin(self, fence: Fence) -> None:
         """Start a transaction that only the newest lease can have."""
         fence.check()
         self.database.rows("BEGIN")
-        if snapshot:
-            self.database.rows("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-            self.database.rows("SET TRANSACTION SNAPSHOT {snapshot}", snapshot=snapshot)
+        self.hold(fence)
+
+    def hold(self, fence: Fence) -> None:
+        """Fence a transaction that has begun."""
         if (epoch := self.database.value("SELECT epoch FROM {o} FOR SHARE", o=self.quoted("_owner"))) != fence.epoch:
             raise Refused(f"a newer runner (epoch {epoch}, past {fence.epoch}) has taken over target {self._target!r}")
 
@@ -126,7 +135,7 @@ class FencedRelations:
     def sweep(self, versions: Collection[str], fence: Fence) -> None:
         query = "SELECT relname FROM pg_class WHERE relkind = 'r' AND relnamespace = to_regnamespace(quote_ident({s}))"
         for (name,) in self.database.rows(query, s=self._schema):
-            found = re.fullmatch(re.escape(self._name) + r"(_(v\d+)(?:_rejected)?)", name)
+            found = re.fullmatch(re.escape(self._name) + r"(_(v\d+)(?:_rejected|_cursor)?)", name)
             if found and found[2] not in versions:
                 self._drop(found[1], fence)
 

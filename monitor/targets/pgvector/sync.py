@@ -1,192 +1,194 @@
 """Makes one version's table match one snapshot of the raw vectors.
 
-Each projection is stored with a digest of its id and raw vector. Rows whose digest is no longer in the snapshot are
-deleted, and rows of the snapshot that the table lacks are loaded. That is the first build, resumption and catch-up.
+Each projection is stored with a digest of its raw row. Rows whose digest is no longer in the snapshot are deleted, and
+rows of the snapshot that the table lacks are loaded. That is the first build, resumption and catch-up.
 """
 
+import logging
 import random
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import asdict, dataclass, field
 from itertools import islice
-from typing import Any
 
 import numpy as np
-from psycopg import sql
+from psycopg import errors, sql
 
 from monitor.config.targets import PgvectorConfig
-from monitor.errors import InputError
+from monitor.errors import InputError, Unavailable
 from monitor.model.model import Model
 from monitor.pca.threads import threads
 from monitor.store.generation import Generation
 from monitor.targets.base import Fence
-from monitor.targets.pgvector.binary_copy import Copied, copy_in, copy_out
-from monitor.targets.pgvector.database import Database, compose
+from monitor.targets.pgvector.binary_copy import Copied, copy_out
+from monitor.targets.pgvector.database import Database
 from monitor.targets.pgvector.fencing import FencedRelations
 from monitor.targets.pgvector.raw import Raw
-from monitor.targets.project import SHOWN_IDS, check_counts, check_sample, nothing_projected, project
+from monitor.targets.pgvector.tables import CURSOR_COLUMNS, LACKING, SAME_ROW, Cursor, Encoded, Tables
+from monitor.targets.project import SHOWN_IDS, check_counts, check_sample, nothing_projected, tolerance
+
+log = logging.getLogger(__name__)
 
 _BATCHES_A_SHARD = 8
 _SAMPLED_ROWS = 256
-_SAME = "t.{id} = s.id AND t.digest = s.digest"
 _OPERATORS = {"l2": "vector_l2_ops", "cosine": "vector_cosine_ops", "inner_product": "vector_ip_ops"}
 
 
-@dataclass
-class _Shard:
-    """Rows in the form that COPY takes."""
-
-    rows: int = 0
-    projected: list[bytes] = field(default_factory=list)
-    rejected: list[bytes] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
 class Sync:
-    config: PgvectorConfig
-    model: Model
-    fence: Fence
-    raw: Raw
-    relations: FencedRelations  # on the connection that writes
+    """`relations` is on the connection that writes."""
 
-    @property
-    def _suffix(self) -> str:
-        return f"_{self.model.version}"
-
-    @property
-    def _names(self) -> dict[str, Any]:
-        return {
-            "table": self.relations.quoted(self._suffix),
-            "rejected": self.relations.quoted(f"{self._suffix}_rejected"),
-            "source": self.raw.table.quoted,
-            "rows": self.raw.rows(),
-            "id": sql.Identifier(self.config.id),
-        }
-
-    def _run(self, query: str, **parts: object) -> list[Any]:
-        return self.relations.database.patiently(self.fence.check, query, **self._names, **parts)
+    def __init__(
+        self, config: PgvectorConfig, model: Model, fence: Fence, raw: Raw, relations: FencedRelations
+    ) -> None:
+        self._config, self._model, self._fence, self._raw, self._relations = config, model, fence, raw, relations
+        self.tables = Tables(relations, raw, str(model.version), fence.check)
+        self._run = self.tables.run
+        self._suffix = f"_{model.version}"
 
     def create(self) -> None:
-        self.relations.begin(self.fence)
-        for suffix, query in (
-            (self._suffix, "{table} AS SELECT {id}, NULL::vector({k}) AS projection"),
-            (f"{self._suffix}_rejected", "{rejected} AS SELECT {id}, ''::text AS reason"),
+        self._relations.begin(self._fence)
+        like_source = "0::bigint AS digest FROM {source} WITH NO DATA"
+        for ending, query in (
+            ("", f"{{table}} AS SELECT {{id}}, NULL::vector({{k}}) AS projection, {like_source}"),
+            ("_rejected", f"{{rejected}} AS SELECT {{id}}, ''::text AS reason, {like_source}"),
+            ("_cursor", f"{{cursor}} ({CURSOR_COLUMNS})"),
         ):
-            if not (found := self.relations.find(suffix)):
-                self._run(f"CREATE TABLE {query}, 0::bigint AS digest FROM {{source}} WITH NO DATA", k=self.model.k)
-                self.relations.mark("TABLE", suffix, self.fence)
-            elif found.columns.get(self.config.id) != self.raw.table.columns[self.config.id]:
-                raise InputError(
-                    f"the id column of {self.raw.table.name} has changed since {found.name} was made; "
-                    "`driftmon refit` makes a new table"
-                )
-        self.relations.commit(self.fence)
+            if not self._relations.find(self._suffix + ending):
+                self._run(f"CREATE TABLE {query}", k=self._model.k)
+                self._relations.mark("TABLE", self._suffix + ending, self._fence)
+        for suffix in self._suffix, f"{self._suffix}_rejected":
+            self._match_columns(suffix)
+        self._relations.commit(self._fence)
 
     def load(self, reader: Database, *, live: bool) -> Generation:
         """A table that readers may have (`live`) changes in one transaction. Any other is committed shard by shard."""
+        self._lock()
         reader.rows("BEGIN ISOLATION LEVEL REPEATABLE READ")
-        snapshot = reader.value("SELECT pg_export_snapshot()")
-        total = self._count(reader)
-        self.relations.begin(self.fence, snapshot)
+        [(exported, snapshot)] = reader.rows("SELECT pg_export_snapshot(), pg_current_snapshot()::text")
+        self._run("SET TRANSACTION SNAPSHOT {exported}", exported=exported)
+        self._relations.hold(self._fence)
+        total, without_id = self._count(reader)
         done = self._delete_stale()
-        self.fence.progress(done, total)
-        lacking = f"SELECT * FROM {{rows}} s WHERE NOT EXISTS (SELECT FROM {{table}} t WHERE {_SAME})"
-        with closing(copy_out(reader, compose(lacking, **self._names), self._layout)) as batches:
+        self._fence.progress(done, total)
+        layout = self._raw.layout(self._model.features.width)
+        with closing(copy_out(reader, self.tables.query(LACKING), layout)) as batches:
             for count in self._load_shards(batches, live):
-                self.fence.check()
-                self.fence.progress(done := done + count, total)
+                self._fence.check()
+                self._fence.progress(done := done + count, total)
         generation = self._verified(total)
-        self.relations.commit(self.fence)
+        self.tables.move_cursor(Cursor(snapshot, generation.rows, generation.rejected, without_id))
+        self._relations.commit(self._fence)
         return generation
 
     def index(self) -> None:
-        query = """SELECT indisprimary, opcname FROM pg_index JOIN pg_opclass o ON o.oid = indclass[0]
+        query = """SELECT indisprimary, opcname, attname FROM pg_index JOIN pg_opclass o ON o.oid = indclass[0]
+            JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
             WHERE indrelid = {location}::regclass AND indisvalid"""
-        present = self._run(query, location=self.relations.location(self._suffix))
-        operators = _OPERATORS[self.config.metric]
-        steps = []
-        if not any(is_key for is_key, _ in present):
-            steps += ["ALTER TABLE {table} ADD PRIMARY KEY ({id}); ANALYZE {table} ({id}, digest)"]
-        if self.config.index == "hnsw" and (False, operators) not in present:
-            steps += [f"CREATE INDEX ON {{table}} USING hnsw (projection {operators})"]
-        for step in steps:
-            self.relations.begin(self.fence)
-            self._run(step)
-            self.relations.commit(self.fence)
+        present = self._run(query, location=self._relations.location(self._suffix))
+        if not any(is_key for is_key, _, _ in present):
+            self._change("ALTER TABLE {table} ADD PRIMARY KEY ({id}); ANALYZE {table} ({id}, digest)")
+        for name in self._raw.carried:
+            if all(name != column for _, _, column in present):
+                self._index_column(name)
+        operators = _OPERATORS[self._config.metric]
+        if self._config.index == "hnsw" and (False, operators, "projection") not in present:
+            self._change(f"CREATE INDEX ON {{table}} USING hnsw (projection {operators})")
 
-    @property
-    def _layout(self) -> np.dtype[Any]:
-        return self.raw.layout(self.model.features.width)
+    def _change(self, query: str, **parts: object) -> None:
+        self._relations.begin(self._fence)
+        self._run(query, **parts)
+        self._relations.commit(self._fence)
 
-    def _count(self, reader: Database) -> int:
-        query = "SELECT count(*), count({id}) - count(DISTINCT {id}) FROM {source}"
-        [(total, repeats)] = reader.patiently(self.fence.check, query, **self._names)
-        if repeats:
-            query = "SELECT {id}::text FROM {source} GROUP BY {id} HAVING count({id}) > 1 LIMIT 1"
+    def _index_column(self, name: str) -> None:
+        kind, declared = self._raw.table.columns[name]
+        method = "gin" if kind.startswith("_") or kind in ("jsonb", "tsvector") else "btree"
+        try:
+            query = f"CREATE INDEX ON {{table}} USING {method} ({{name}}); ANALYZE {{table}} ({{name}})"
+            self._change(query, name=sql.Identifier(name))
+        except errors.UndefinedObject:
+            self._relations.database.rows("ROLLBACK")
+            log.warning("the column %r is carried without an index, since %s has no %s order", name, declared, method)
+
+    def _match_columns(self, suffix: str) -> None:
+        found, source = self._relations.find(suffix), self._raw.table
+        assert found
+        for name in self._raw.id, *self._raw.carried:
+            if name != self._raw.id and name not in found.columns:
+                parts = {"name": sql.Identifier(name), "type": sql.SQL(source.columns[name][1])}  # quoted by the server
+                self._run("ALTER TABLE {found} ADD COLUMN {name} {type}", found=found.quoted, **parts)
+            elif found.columns.get(name) != source.columns[name]:
+                raise InputError(
+                    f"the column {name!r} of {source.name} has changed since {found.name} was made; "
+                    "`driftmon refit` makes a new table"
+                )
+
+    def _lock(self) -> None:
+        """This sync does all that a refresh would, so it ends one that does not finish soon."""
+        if not self.tables.lock():
+            self._relations.end_refreshes(self.tables.version, self._fence)
+            if not self.tables.lock():
+                raise Unavailable(f"target {self._config.name!r}: another session holds a lock on its cursor")
+
+    def _count(self, reader: Database) -> tuple[int, int]:
+        """The rows, and those of them that have no id."""
+        query = self.tables.query("SELECT count(*), count({id}), count(DISTINCT {id}) FROM {source}")
+        [(total, named, distinct)] = reader.patiently(self._fence.check, "{query}", query=query)
+        if named > distinct:
+            query = self.tables.query("SELECT {id}::text FROM {source} GROUP BY {id} HAVING count({id}) > 1 LIMIT 1")
             raise InputError(
-                f"target {self.config.name!r}: `id` must name a unique column, but {self.raw.table.name} has "
-                f"{self.config.id} {reader.value(query, **self._names)!r:.200} more than once"
+                f"target {self._config.name!r}: `id` must name a unique column, but {self._raw.table.name} has "
+                f"{self._config.id} {reader.value('{query}', query=query)!r:.200} more than once"
             )
-        return int(total)
+        return total, total - named
 
     def _delete_stale(self) -> int:
         """The number of rows that stay. Rejected rows are judged again each time."""
-        self._run("DELETE FROM {rejected}")
+        if not (self.tables.cursor() or self._model.features.numbers):
+            # Earlier rules let zero vectors in. Any other row that projects to the same point is loaded again.
+            origin = self._model.transform(np.zeros((1, self._model.features.width)))
+            query = "DELETE FROM {table} WHERE projection <-> {origin}::vector <= {reach}"
+            self._run(query, origin=str(origin[0].tolist()), reach=float(tolerance(self._model, origin)[0]))
+        self._run("DELETE FROM {cursor}; DELETE FROM {rejected}")
         if self._run("SELECT 1 FROM {table} LIMIT 1"):
-            self._run(f"DELETE FROM {{table}} t WHERE NOT EXISTS (SELECT FROM {{rows}} s WHERE {_SAME})")
+            self._run(f"DELETE FROM {{table}} t WHERE NOT EXISTS (SELECT FROM {{rows}} s WHERE {SAME_ROW})")
         return int(self._run("SELECT count(*) FROM {table}")[0][0])
 
     def _load_shards(self, batches: Iterator[Copied], live: bool) -> Iterator[int]:
         """Yields each shard's rows once they are written. One shard is written while the next is read."""
         with threads(1) as writer:
-            shard = self._project(islice(batches, _BATCHES_A_SHARD))
+            shard = self.tables.encode(self._model, islice(batches, _BATCHES_A_SHARD))
             while shard.rows:
                 writing = writer.submit(self._write, shard, live)
-                shard = self._project(islice(batches, _BATCHES_A_SHARD))
+                shard = self.tables.encode(self._model, islice(batches, _BATCHES_A_SHARD))
                 yield writing.result()
 
-    def _project(self, batches: Iterator[Copied]) -> _Shard:
-        shard = _Shard()
-        for batch in batches:
-            done = project(self.model, batch.rows(self._layout), batch.no_id)
-            shard.projected.append(batch.with_vectors(done.kept, done.projections))
-            for reason in set(done.reasons.values()):
-                chosen = np.array([i for i, why in done.reasons.items() if why == reason])
-                shard.rejected.append(batch.with_text(chosen, reason))
-            shard.rows += len(done.kept)
-        return shard
-
-    def _write(self, shard: _Shard, live: bool) -> int:
-        copy_in(self.relations.database, compose("{table} (projection, {id}, digest)", **self._names), shard.projected)
-        copy_in(self.relations.database, compose("{rejected} (reason, {id}, digest)", **self._names), shard.rejected)
+    def _write(self, shard: Encoded, live: bool) -> int:
+        self.tables.write(shard)
         if not live:
-            self.relations.commit(self.fence)
-            self.relations.begin(self.fence)
+            self._relations.commit(self._fence)
+            self._relations.begin(self._fence)
         return shard.rows
 
     def _verified(self, total: int) -> Generation:
-        (rows, rows_sum), (rejected, rejected_sum) = (
-            self._run(f"SELECT count(*), coalesce(sum(digest), 0) FROM {{{name}}}")[0] for name in ("table", "rejected")
-        )
-        check_counts(total, rows, rejected, self.raw.table.name)
+        (rows, rows_sum), (rejected, rejected_sum) = self.tables.totals()
+        check_counts(total, rows, rejected, self._raw.table.name)
         first = self._run(
             "SELECT coalesce(left(r.{id}::text, 200), '(none)'), reason FROM {rejected} r ORDER BY r.{id} LIMIT {n}",
             n=SHOWN_IDS,
         )
         if rejected and not rows:
-            raise nothing_projected(self.config.name, rejected, first[0][1], self.model)
+            raise nothing_projected(self._config.name, rejected, first[0][1], self._model)
         self._recompute()
         return Generation(
-            version=str(self.model.version),
-            location=self.relations.location(self._suffix),
+            version=self.tables.version,
+            location=self._relations.location(self._suffix),
             rows=rows,
             rejected=rejected,
             rejected_ids=tuple(name for name, _ in first),
-            rejected_location=self.relations.location(f"{self._suffix}_rejected") if rejected else None,
+            rejected_location=self._relations.location(f"{self._suffix}_rejected") if rejected else None,
             snapshot={
-                "columns": {kind: list(names) for kind, names in asdict(self.raw.columns).items()},
+                "columns": {"numbers": [*self._raw.columns.numbers], "vectors": [*self._raw.columns.vectors]},
                 "rows": total,
-                "sum": str(int(rows_sum) + int(rejected_sum)),
+                "sum": str(rows_sum + rejected_sum),
             },
         )
 
@@ -195,13 +197,13 @@ class Sync:
         chosen = self._run(
             """SELECT digest, {id}::text, projection::real[]
             FROM (SELECT * FROM {table} ORDER BY digest # {salt}::bigint LIMIT {count}) chosen""",
-            salt=random.Random(self.fence.epoch).getrandbits(64) - 2**63,
+            salt=random.Random(self._fence.epoch).getrandbits(64) - 2**63,
             count=_SAMPLED_ROWS,
         )
         ids = sql.SQL(", ").join([None, *(name for _, name, _ in chosen)])
         query = "SELECT {digest}, {values} FROM {source} s WHERE {id} IN ({ids})"
-        raw = dict(self._run(query, digest=self.raw.digest, values=self.raw.values, ids=ids))
+        raw = dict(self._run(query, digest=self._raw.digest, values=self._raw.values, ids=ids))
         # A row that has changed since the snapshot has another digest, and is the next sync's work.
         if pairs := [(raw[digest], projection) for digest, _, projection in chosen if digest in raw]:
             values, stored = (np.array(column) for column in zip(*pairs, strict=True))
-            check_sample(self.model, values, stored, self.relations.location(self._suffix))
+            check_sample(self._model, values, stored, self._relations.location(self._suffix))
