@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Protocol, get_args
 
 import msgspec
 
+from monitor.config.refit import RefitConfig
 from monitor.config.source import SourceConfig
 from monitor.config.values import Duration, Location, Secret, Section, Text
 
@@ -150,3 +151,10 @@ class TargetSettings(Protocol):
 
     @property
     def store(self) -> Location: ...
+
+
+class MaintenanceSettings(TargetSettings, Protocol):
+    """What keeping the targets current reads of a config."""
+
+    @property
+    def refit(self) -> RefitConfig: ...

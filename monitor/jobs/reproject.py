@@ -7,6 +7,7 @@ from monitor.errors import DriftmonError, Refused
 from monitor.jobs import state_machine
 from monitor.jobs.lease import Lease, Stopped
 from monitor.store.generation import Generation
+from monitor.store.records import GenerationRef
 from monitor.targets.base import Fence, Target
 
 
@@ -23,10 +24,11 @@ class Reprojector:
         for target in self._targets:
             self._sync(target, version)
 
-    def upkeep(self, pin: str, names: Sequence[str] | None, horizon: float) -> None:
-        """Catch up the named targets, publish all, and delete what was let go before `horizon`.
+    def upkeep(self, pin: str, names: Sequence[str] | None, horizon: float, sweep_every: float = 0) -> float:
+        """Catch up the named targets, publish all, and delete what was let go before `horizon`, or a little before.
 
-        One target's failure does not hold back the others, but nothing is deleted until all are in order.
+        One target's failure does not hold back the others, but nothing is deleted until all are in order. A sweep
+        reads every kept generation, so a catch-up makes none within `sweep_every` of the last. Returns its horizon.
         """
         failures = []
         for target in self._targets:
@@ -40,21 +42,32 @@ class Reprojector:
                 failures.append(str(error) if repr(target.name) in str(error) else f"target {target.name!r}: {error}")
         if failures:
             raise Refused("; ".join(failures))
+        swept = self._lease.patiently(self._lease.state).swept
+        if names and 0 <= horizon - swept < sweep_every:
+            return swept
         self._lease.step("removing old generations")
         self._lease.commit(partial(state_machine.retire, epoch=self._lease.epoch, horizon=horizon))
         self._lease.patiently(partial(self._sweep, horizon))
+        return horizon
 
     def _sync(self, target: Target, version: str) -> None:
         lease, store = self._lease, self._store
         lease.step(f"projecting {target.name} with {version}")
         state = lease.patiently(lease.state)
-        before = state.generations(version).get(target.name)
+        ref = before = state.generations(version).get(target.name)
         previous = lease.patiently(partial(store.generations.get, before)) if before else None
-        model = lease.patiently(partial(store.model, version, state))
+        model = lease.patiently(partial(store.model, state.projected_as(version), state))
+        began = store.clock()
         generation = lease.patiently(partial(target.sync, model, previous, self._fence))
-        if generation != previous:
+        if not ref or generation != previous:
             ref = lease.patiently(lambda: store.generations.add(generation, before, lease.epoch, store.clock()))
             lease.commit(partial(state_machine.built, epoch=lease.epoch, version=version, target=target.name, ref=ref))
+        lease.patiently(partial(self._record, ref, began))
+
+    def _record(self, ref: GenerationRef, began: float) -> None:
+        versions, notes = self._lease.state().versions.values(), self._store.notes
+        named = {each.key for version in versions for each in version.generations.values()}
+        notes.record_syncs({key: time for key, time in notes.syncs().items() if key in named} | {ref.key: began})
 
     def _publish(self, target: Target, pin: str) -> None:
         if ref := self._lease.state().generations(pin).get(target.name):

@@ -32,7 +32,8 @@ class Heartbeat(LedgerRecord, frozen=True):
 class TargetCheck(LedgerRecord, frozen=True):
     behind: bool = field(name="behind")
     error: str | None = field(name="error", default=None)
-    matched: bool = field(name="matched", default=False)  # it was shown to lack nothing, which not every target can be
+    matched: bool = field(name="matched", default=False)  # it was shown to lack nothing
+    unknown: bool = field(name="unknown", default=False)  # only a sync can tell
     every: float | None = field(name="every", default=None)  # seconds to its next full comparison, if it has one
 
 
@@ -65,10 +66,12 @@ class Recall(LedgerRecord, frozen=True):
     value: float = field(name="value")
     baseline: float = field(name="baseline")  # what it is expected to be
     time: float = field(name="time")
+    baseline_rows: int = field(name="baseline_rows")  # in the sample that the baseline was measured on
 
 
 class RecallReport(LedgerRecord, frozen=True):
-    version: str = field(name="version")
+    time: float = field(name="time")
+    pinned_at: float | None = field(name="pinned_at")  # of the pin that was measured
     anchor: str | None = field(name="anchor")  # the baselines last as long as it does
     targets: dict[str, dict[str, Recall]] = field(name="targets")  # by target, then by kind of query
 

@@ -23,7 +23,9 @@ class TargetStatus(msgspec.Struct, frozen=True):
         size += [f"{self.rejected:,} could not be projected"] if self.rejected else []
         trouble = f"cannot be checked: {self.error}" if self.error else "behind" if self.behind else ""
         age = "its age is not known yet" if self.current_at is None else f"current as of {ago(self.current_at, now)}"
-        recalls = [f"{each.value:.2f} on recent {kind} (was {each.baseline:.2f})" for kind, each in self.recall.items()]
+        recalls = [
+            f"{each.value:.2f} on recent {kind} (baseline {each.baseline:.2f})" for kind, each in self.recall.items()
+        ]
         recall = f"recall@10 {', '.join(recalls)}" if recalls else ""
         return "; ".join(filter(None, [", ".join(size), trouble, age, recall]))
 
@@ -33,7 +35,7 @@ def target_statuses(store: Store, state: LedgerState) -> dict[str, TargetStatus]
         return {}
     notes, locations = store.notes, store.projections(state.pin, state)
     report, syncs, recall = notes.maintenance(), notes.syncs(), notes.recall()
-    recalls = recall.targets if recall and recall.version == state.pin else {}
+    recalls = recall.targets if recall and recall.pinned_at == state.pinned_at else {}
     found = {}
     for name, ref in refs.items():
         status = _synced(ref, syncs.get(ref.key))
@@ -42,7 +44,8 @@ def target_statuses(store: Store, state: LedgerState) -> dict[str, TargetStatus]
         if refresh := notes.refresh(name):
             status = _refreshed(status, refresh, ref)
         rows = None if locations[name] is None and not status.rows else status.rows
-        found[name] = msgspec.structs.replace(status, rows=rows, recall=recalls.get(name, {}))
+        measured = {kind: each for kind, each in recalls.get(name, {}).items() if each.time >= (state.pinned_at or 0)}
+        found[name] = msgspec.structs.replace(status, rows=rows, recall=measured)
     return found
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from monitor.config.targets import Metric
+from monitor.errors import Unavailable
 from monitor.model.model import Model
 from monitor.schema.features import Features, Matrix
 from monitor.store.generation import Generation
@@ -20,6 +21,10 @@ class Fence:
     epoch: int  # rises with every claim of any job
     check: Callable[[], None]  # cheap; raises once the job is cancelled, taken over or asked to stop
     progress: Callable[[int, int], None]  # rows done, rows in all
+
+
+class Busy(Unavailable):
+    """Another runner is writing the generation, so a refresh has nothing to do or to report."""
 
 
 class Refreshed(NamedTuple):
@@ -54,6 +59,10 @@ class Target(ABC):
     def sample(self, features: Features, count: int) -> Matrix | None:
         """Up to `count` valid raw vectors from all over the target, or None if it has none to show."""
         return None
+
+    def quick_sample(self, features: Features, count: int) -> Matrix | None:
+        """As `sample`, but cheap enough to take every few minutes, and for that perhaps less even."""
+        return self.sample(features, count)
 
     def recent(self, features: Features, generation: Generation, count: int) -> Matrix | None:
         """Up to `count` of the valid raw vectors that were written last, or None if it cannot tell which."""

@@ -49,7 +49,7 @@ class CommandTarget(Target):
         if not self._config.sample:
             return None
         random, kept, draws = np.random.default_rng(0), np.empty((0, features.width), np.float32), np.empty(0)
-        for rows, _ in read_rows(self._config.sample, Features(features.numbers, features.vectors)):
+        for rows, _ in read_rows(self._config.sample, features.projected):
             values = usable(features, rows)
             kept, draws = np.concatenate([kept, values]), np.append(draws, random.random(len(values)))
             lowest = np.argsort(draws)[:count]

@@ -19,7 +19,8 @@ from monitor.targets.faiss.index import Ids, Index, check_factory
 from monitor.targets.parquet.input import ParquetInput
 from monitor.targets.parquet.output import Output
 from monitor.targets.parquet.pool import Meter
-from monitor.targets.parquet.shard import Rejects, Shard, Task, last_rows, project_batch, retrying_changes
+from monitor.targets.parquet.samples import last_rows, quick_sample
+from monitor.targets.parquet.shard import Rejects, Shard, Task, project_batch, retrying_changes
 from monitor.targets.project import RULES, SHOWN_IDS, check_counts, nothing_projected
 
 log = logging.getLogger(__name__)
@@ -56,6 +57,9 @@ class FaissTarget(Target):
 
     def sample(self, features: Features, count: int) -> Matrix | None:
         return self._input.sample(features, count)
+
+    def quick_sample(self, features: Features, count: int) -> Matrix | None:
+        return quick_sample(self._input, features, count)
 
     def recent(self, features: Features, generation: Generation, count: int) -> Matrix | None:
         return last_rows(_oldest_first(self._input.plan(features, [])[1], _snapshot(generation)), features, count)

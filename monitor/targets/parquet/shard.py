@@ -2,7 +2,7 @@
 
 import io
 import logging
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -17,7 +17,7 @@ from monitor.schema.features import Features, Matrix
 from monitor.schema.rows import Rows
 from monitor.store.generation import Generation
 from monitor.targets.parquet.output import Output
-from monitor.targets.project import SHOWN_IDS, Projected, project, usable
+from monitor.targets.project import SHOWN_IDS, Projected, project
 
 log = logging.getLogger(__name__)
 
@@ -127,19 +127,6 @@ def project_batch(model: Model, batch: KeyedRows) -> Projected:
     ids = batch.keys[0]
     no_id = ids.is_null().to_numpy(zero_copy_only=False) if ids.null_count else np.zeros(len(ids), dtype=bool)
     return project(model, batch.rows, no_id)
-
-
-def last_rows(shards: Sequence[Shard], features: Features, count: int) -> Matrix | None:
-    """The last `count` valid rows of shards that are listed oldest first."""
-    found = np.empty((0, features.width), np.float32)
-    for shard in reversed(shards):
-        if not (lacking := count - len(found)):
-            break
-        tail = found[:0]
-        for _, rows in shard.batches(features):
-            tail = np.concatenate([tail, usable(features, rows)])[-lacking:]
-        found = np.concatenate([tail, found])
-    return found if len(found) else None
 
 
 def _projections(keys: pa.RecordBatch, done: Projected) -> pa.RecordBatch:

@@ -20,13 +20,13 @@ from monitor.store.generation import Generation
 from monitor.targets.base import Fence, Target
 from monitor.targets.parquet.output import Output, named_job
 from monitor.targets.parquet.pool import Meter, local_threads, run_on_dask, run_on_threads
+from monitor.targets.parquet.samples import last_rows, quick_sample
 from monitor.targets.parquet.shard import (
     WORK_FOLDER,
     Input,
     Receipt,
     Shard,
     Task,
-    last_rows,
     project_batch,
     retrying_changes,
 )
@@ -59,6 +59,9 @@ class FileTarget(Target):
 
     def sample(self, features: Features, count: int) -> Matrix | None:
         return self.input.sample(features, count)
+
+    def quick_sample(self, features: Features, count: int) -> Matrix | None:
+        return quick_sample(self.input, features, count)
 
     def recent(self, features: Features, generation: Generation, count: int) -> Matrix | None:
         """By the job that projected them, and within one job in the order of their names."""

@@ -11,12 +11,14 @@ from psycopg import sql
 from monitor.config.targets import PgvectorConfig
 from monitor.errors import InputError
 from monitor.schema.features import Features
+from monitor.schema.names import Names
 from monitor.targets.pgvector.binary_copy import array_layout, vector_layout
 from monitor.targets.pgvector.database import Database, compose
 
 _NUMBERS = ("int2", "int4", "int8", "float4", "float8", "numeric")
 _PGVECTOR = ("vector", "halfvec")
 _VECTORS = (*_PGVECTOR, *(f"_{kind}" for kind in _NUMBERS))
+_SCALARS = (*_NUMBERS, "bool")
 
 # The 64-bit hash of hash partitioning, which PostgreSQL keeps the same from release to release.
 _DIGEST = """hash_array_extended(
@@ -78,6 +80,9 @@ class RawColumns(Struct, frozen=True):
             return cls((), (config.vector,))
         return cls(features.numbers, tuple(name for name, _ in features.vectors))
 
+    def spelled_in(self, table: Relation) -> "RawColumns":
+        return RawColumns(*(tuple(Names(names).spelled_in(table.columns)) for names in (self.numbers, self.vectors)))
+
 
 @dataclass(frozen=True)
 class Raw:
@@ -87,7 +92,7 @@ class Raw:
     carried: tuple[str, ...]
 
     def check(self, target: str) -> Self:
-        wanted = dict.fromkeys(self.columns.numbers, _NUMBERS) | dict.fromkeys(self.columns.vectors, _VECTORS)
+        wanted = dict.fromkeys(self.columns.numbers, _SCALARS) | dict.fromkeys(self.columns.vectors, _VECTORS)
         for name in (self.id, *wanted, *self.carried):
             if name not in self.table.columns:
                 raise InputError(
@@ -113,7 +118,10 @@ class Raw:
     @property
     def values(self) -> sql.Composable:
         """A row `s` as a float8[], with NaN for NULL."""
-        numbers = sql.SQL(", ").join(compose("s.{n}::float8", n=sql.Identifier(n)) for n in self.columns.numbers)
+        numbers = sql.SQL(", ").join(
+            compose("s.{n}" + "::int" * (self.table.columns[n][0] == "bool") + "::float8", n=sql.Identifier(n))
+            for n in self.columns.numbers
+        )
         arrays = [compose("ARRAY[{numbers}]", numbers=numbers)] if self.columns.numbers else []
         for name in self.columns.vectors:
             cast = "::real[]::float8[]" if self.table.columns[name][0] in _PGVECTOR else "::float8[]"

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from psycopg import errors, sql
 
 from monitor.model.model import Model
+from monitor.targets.base import Busy
 from monitor.targets.pgvector.binary_copy import copy_out
 from monitor.targets.pgvector.database import compose
 from monitor.targets.pgvector.raw import Raw
@@ -57,7 +58,8 @@ def written_since(raw: Raw, then: str, now: str) -> sql.Composable | None:
 def refresh(tables: Tables, model: Model, seen: str | None = None) -> Cursor | None:
     """The cursor after it, or None if a sync is needed. `seen` is a snapshot that the tables are known to match."""
     if not tables.lock():
-        return None
+        raise Busy(f"another runner is writing the projections of {tables.version}")
+    tables.run("SET LOCAL idle_in_transaction_session_timeout = '30s'")  # so that a frozen runner lets go
     try:
         cursor = _advance(tables, model, seen)
     except errors.UniqueViolation:  # a sync names the id

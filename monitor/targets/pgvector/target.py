@@ -164,7 +164,8 @@ class PgvectorTarget(Target):
         return table
 
     def _raw(self, database: Database, columns: RawColumns) -> Raw:
-        return Raw(self._table(database), self._config.id, columns, self._config.columns).check(self.name)
+        table = self._table(database)
+        return Raw(table, self._config.id, columns.spelled_in(table), self._config.columns).check(self.name)
 
     def _count(self, database: Database, raw: Raw) -> int:
         return int(database.value("SELECT count(*) FROM {table}", table=raw.table.quoted))
