@@ -12,6 +12,7 @@ import yaml
 
 from monitor.config.explain import describe_error, match_choices
 from monitor.config.root import Config
+from monitor.config.targets import with_plugins
 from monitor.config.values import Duration, Location, Secret
 from monitor.errors import InputError
 
@@ -60,7 +61,9 @@ class ConfigFile:
             raw["store"] = _FromCommandLine(self.store)
         raw.setdefault("store", _FromCommandLine("state") if self.path is None else "state")
         try:
-            config = msgspec.convert(match_choices(self._expand(raw, "")), Config, strict=False, dec_hook=self._custom)
+            config = msgspec.convert(
+                match_choices(with_plugins(self._expand(raw, ""))), Config, strict=False, dec_hook=self._custom
+            )
         except msgspec.ValidationError as error:
             # The unexpanded tree is the one shown, so that a referenced secret is never printed.
             raise InputError(describe_error(error, raw)) from None
