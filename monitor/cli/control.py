@@ -19,7 +19,10 @@ from monitor.jobs.client import require_targets, submit_job, wait_for_job
 from monitor.jobs.lease import identity
 from monitor.refit.policy import needs
 from monitor.store.ledger import Transition
-from monitor.store.records import Entry, JobResult, JobSpec, LedgerState
+from monitor.store.records import Entry, JobKind, JobResult, JobSpec, LedgerState, Span
+from monitor.refit.settings import LoopSettings
+from monitor.jobs.pins import rollback_target
+from monitor.config.model import ModelConfig
 from monitor.store.store import Store
 
 MAX_REASON = 1000
@@ -41,22 +44,64 @@ def refit_command(
     override: Annotated[
         list[str] | None, typer.Option(metavar="GATE", help="Go on though `quality` or `recall` fails. Repeatable.")
     ] = None,
+    components: Annotated[
+        str | None, typer.Option(metavar="K|SHARE|RULE", help="Change how many are kept; `recipe` chooses as fit did.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Force a refit on the newest rows, re-project every stored vector, and move the pin."""
     store, state = _open(config)
-    spec = _refit_spec(config, since, until, override or [], store.clock())
+    if unknown := [name for name in override or () if name not in OVERRIDABLE]:
+        raise InputError(
+            f"--override takes quality or recall, not {unknown[0]!r}; a forced refit skips the other gates"
+        )
+    spec = _learning("refit", config, _span(since, until, store.clock()), override, _components(components))
     store.pin(state)
     if dry_run:
         _preview(store, config, spec, as_json)
         return
     if reason is None:
         raise InputError("say why with --reason TEXT; it is kept in the history")
-    # Asking the broker takes long enough for another person's refit to begin and end.
-    submit, seen = partial(operations.submit, spec=spec, by=_author(reason)), store.ledger.head()
-    if config.refit.runner == "inline" and (refusal := _too_few_rows(store, config, spec)):
-        show_result(refusal, as_json)
-    _run(store, config, spec, submit, wait, as_json, seen)
+    _learn(store, config, spec, reason, wait, as_json)
+
+
+def accept_command(
+    config: Config,
+    reason: ReasonOption,
+    since: Annotated[
+        str | None, typer.Option(metavar="T", help=f"Default: since the last change. Use rows from this {_TIME}")
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="T", help="Use only rows from before this record time.")] = None,
+    override: Annotated[str | None, typer.Option(metavar="quality", help="Accept rows that are broken.")] = None,
+    wait: Wait = True,
+    as_json: Json = False,
+) -> None:
+    """Count recent rows as normal too: new limits on the same axes, with no re-projection."""
+    store, state = _open(config)
+    store.pin(state)
+    if override not in (None, "quality"):
+        raise InputError(f"--override takes quality, not {override!r}; `accept` has no other gate")
+    spec = _learning("accept", config, _span(since, until, store.clock()), [override] if override else None)
+    _learn(store, config, spec, reason, wait, as_json)
+
+
+def ignore_command(
+    config: Config,
+    reason: ReasonOption,
+    since: Annotated[str, typer.Option(metavar="T", help=f"When it began, in {_TIME}")],
+    until: Annotated[str | None, typer.Option(metavar="T", help="When it ended. Default: now.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Mark a span of record time as an incident, which no refit, accept or fit from the source learns from."""
+    from monitor.refit.offsets import require_times
+
+    store, state = _open(config)
+    start, end = _span(since, until or "0s", store.clock())
+    assert start is not None and end is not None
+    require_times(not config.source.file, start)
+    detail = f"rows from {format_time(start)} to {format_time(end)} are ignored"
+    change = partial(operations.ignore, span=Span(start, end), by=_author(reason), detail=detail)
+    show_event(store.ledger.append(change), as_json, state)
 
 
 def promote_command(
@@ -66,23 +111,27 @@ def promote_command(
     wait: Wait = True,
     as_json: Json = False,
 ) -> None:
-    """Pin a candidate, or accept the version that an automatic refit pinned."""
+    """Pin a candidate now, or accept the version that an automatic refit pinned."""
     store, state = _open(config)
-    if not version and state.candidate and not state.needs_approval and state.anchor != state.pin:
+    jobs = [job for job in (state.waiting, state.job) if job and job.automatic_refit]
+    prepared = next((job.candidate for job in jobs if job.candidate), None)
+    if not version and state.candidate and prepared:
+        raise InputError(f"name a version: {prepared} is the automatic refit's candidate, and {state.candidate} a fit")
+    if not version and state.candidate and not state.needs_approval and state.unaccepted:
         raise InputError(f"name a version: {state.pin} accepts the pin, and {state.candidate} pins the candidate")
-    version, by = version or state.candidate or store.pin(state), _author(reason)
+    version, by = version or state.candidate or prepared or store.pin(state), _author(reason)
     if version == state.pin:
-        accept = partial(operations.accept, version=version, by=by)
+        accept = partial(operations.accept_pin, version=version, by=by)
         show_event(store.ledger.append(accept), as_json, state, f"{version} is pinned and accepted already")
         return
-    spec = JobSpec("promote", version=version, needs=needs(config))
+    spec = JobSpec("promote", version=version, needs=needs(config.reproject))
     submit = partial(operations.submit, spec=spec, by=by, record=store.describe(version, state))
     _run(store, config, spec, submit, wait, as_json)
 
 
 def rollback_command(
     config: Config,
-    version: Annotated[str | None, typer.Argument(help="Default: the version before the pinned one.")] = None,
+    version: Annotated[str | None, typer.Argument(help="Default: the anchor if the pin is unaccepted, or else the one before.")] = None,
     reason: ReasonOption = _NO_REASON,
     pause_for: Annotated[str, typer.Option(metavar="TIME", help="How long automatic refits then pause.")] = "7d",
     wait: Wait = True,
@@ -90,11 +139,10 @@ def rollback_command(
 ) -> None:
     """Catch an earlier version's projections up, pin it again, and pause automatic refits."""
     store, state = _open(config)
-    if not (version or state.lineage):
+    if not (version := version or rollback_target(state)):
         hint = "; `driftmon cancel` ends the job in hand" if state.job or state.waiting else ""
         raise Refused(f"no version was pinned before {store.pin(state)}, so there is none to roll back to{hint}")
-    version = version or state.lineage[-1].pin
-    spec, seconds = JobSpec("rollback", version=version, needs=needs(config)), duration(pause_for, "--pause-for")
+    spec, seconds = JobSpec("rollback", version=version, needs=needs(config.reproject)), duration(pause_for, "--pause-for")
     record = store.describe(version, state)
     submit = partial(operations.rollback, spec=spec, by=_author(reason), record=record, seconds=seconds)
     try:
@@ -108,7 +156,7 @@ def sync_command(config: Config, reason: ReasonOption = _NO_REASON, wait: Wait =
     """Bring the pinned version's projections up to date now, and remove expired generations."""
     store, state = _open(config)
     store.pin(state)
-    spec = JobSpec("sync", needs=needs(config))
+    spec = JobSpec("sync", needs=needs(config.reproject))
     _run(store, config, spec, partial(operations.submit, spec=spec, by=_author(reason)), wait, as_json)
 
 
@@ -124,7 +172,7 @@ def pause_command(
     reason: ReasonOption = _NO_REASON,
     as_json: Json = False,
 ) -> None:
-    """Stop automatic refits for a while, including one under way. Watching and alerts go on."""
+    """Keep the pin from moving by itself for a while. Watching and alerts go on."""
     store, state = _open(config)
     change = partial(operations.pause, seconds=duration(length, "--for"), by=_author(reason))
     show_event(store.ledger.append(change), as_json, state)
@@ -153,40 +201,68 @@ def _author(reason: str) -> operations.Author:
     return operations.Author(identity(), text)
 
 
-def _refit_spec(config: Config, since: str | None, until: str | None, overrides: list[str], now: float) -> JobSpec:
-    if unknown := [name for name in overrides if name not in OVERRIDABLE]:
-        raise InputError(
-            f"--override takes quality or recall, not {unknown[0]!r}; a forced refit skips the other gates"
-        )
+def _span(since: str | None, until: str | None, now: float) -> tuple[float | None, float | None]:
     start, end = record_time(since, "--since", now), record_time(until, "--until", now)
     if start is not None and end is not None and start >= end:
         raise InputError(f"--since ({format_time(start)}) is not before --until ({format_time(end)})")
-    return JobSpec("refit", since=start, until=end, overrides=tuple(sorted(set(overrides))), needs=needs(config))
+    return start, end
+
+
+def _components(text: str | None) -> str | None:
+    try:
+        if text not in (None, "keep", "recipe"):
+            ModelConfig(components=text or "")
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    return text
+
+
+def _learning(
+    kind: JobKind,
+    config: Config,
+    span: tuple[float | None, float | None],
+    overrides: list[str] | None,
+    components: str | None = None,
+) -> JobSpec:
+    """The spec of a job that learns from the source's rows."""
+    (since, until), gates = span, tuple(sorted(set(overrides or ())))
+    return JobSpec(kind, since=since, until=until, overrides=gates, needs=needs(config.reproject), components=components)
+
+
+def _learn(store: Store, config: Config, spec: JobSpec, reason: str, wait: bool, as_json: bool) -> None:
+    # Asking the broker takes long enough for another person's job to begin and end.
+    submit, seen = partial(operations.submit, spec=spec, by=_author(reason)), store.ledger.head()
+    if config.refit.runner == "inline" and (refusal := _too_few_rows(store, config, spec)):
+        show_result(refusal, as_json)
+    _run(store, config, spec, submit, wait, as_json, seen)
 
 
 def _too_few_rows(store: Store, config: Config, spec: JobSpec) -> JobResult | None:
     """Better said now than by a job that nobody waits for."""
-    from monitor.refit.offsets import TooFewRows, eligible, replay_of
+    from monitor.refit.offsets import TooFewRows, eligible
+    from monitor.refit.readback import open_readback
 
-    with closing(replay_of(config)) as replay:
+    state = store.state()
+    with closing(open_readback(config.source)) as readback:
         try:
-            eligible(replay, config, spec, None)
+            eligible(readback, LoopSettings(config.refit, config.window, config.detect), spec, state)
         except TooFewRows as error:
-            return JobResult(0, "refit", "refused", str(error), store.clock(), store.state().pin)
+            return JobResult(0, spec.kind, "refused", str(error), store.clock(), state.pin)
         except Unavailable as error:
             tell(f"cannot count the rows yet, so the job will wait for them: {error}")
     return None
 
 
 def _preview(store: Store, config: Config, spec: JobSpec, as_json: bool) -> None:
-    from monitor.refit.pipeline import Declined, Deferred, try_refit
+    from monitor.refit.pipeline import Declined, Deferred, RefitPipeline
+    from monitor.refit.readback import open_readback
     from monitor.targets.registry import open_targets
 
-    state = store.state()
-    with ProgressBar() as progress:
-        attempt = try_refit(config, store.model(store.pin(state), state), spec, None, open_targets(config), progress)
-    assert not isinstance(attempt, Deferred)  # a person's refit never waits
-    show_preview(state.pin, attempt.gates, attempt.detail if isinstance(attempt, Declined) else None, as_json)
+    state, settings = store.state(), LoopSettings(config.refit, config.window, config.detect)
+    with ProgressBar() as progress, closing(open_readback(config.source)) as readback:
+        result = RefitPipeline(settings, store, state, spec, readback, open_targets(config), progress).run()
+    assert not isinstance(result, Deferred)  # a person's refit never waits
+    show_preview(state.pin, result.gates, result.detail if isinstance(result, Declined) else None, as_json)
 
 
 def _run(
@@ -209,7 +285,8 @@ def _run(
         say({"outcome": "requested", "version": state.pin, "job": job.id}, told, as_json)
         return
     # With nothing to fit or project, a job is a few ledger entries, and need not wait for a worker.
-    trivial = spec.kind != "refit" and not (config.reproject or any(map(state.generations, state.versions)))
+    projecting = config.reproject or any(map(state.generations, state.versions))
+    trivial = spec.kind not in ("refit", "accept") and not projecting
     with ProgressBar() as progress:
         try:
             result = wait_for_job(store, config, job, inline or trivial, progress.job)

@@ -22,7 +22,7 @@ def activity(job: JobStatus) -> str:
 
 
 def gate_lines(gates: Sequence[Gate]) -> list[str]:
-    return [f"  {gate.name:<11}{gate.result:<11}{plain(gate.detail)}" for gate in gates]
+    return [f"  {gate.name:<12}{gate.result:<11}{plain(gate.detail)}" for gate in gates]
 
 
 def show_result(result: JobResult, as_json: bool) -> None:

@@ -12,7 +12,8 @@ from monitor.cli.options import Json
 from monitor.cli.output import plain, print_json, say, tell
 from monitor.cli.times import format_time
 from monitor.config.root import Config
-from monitor.config.values import ago
+from monitor.config.values import Duration, ago
+from monitor.jobs.pins import rollback_target
 from monitor.refit.policy import obstacle
 from monitor.store import status as summary
 from monitor.store.records import Entry, LedgerState
@@ -30,6 +31,7 @@ def status_command(config: Config, as_json: Json = False) -> None:
         *_pin(found, state, now),
         *_jobs(found, now),
         *_refits(found, state, config, now),
+        *(("ignored", f"{format_time(span.since)} to {format_time(span.until)}") for span in found.ignored[-5:]),
         *_targets(found, config, now),
         *_rejected(store, state),
     ]
@@ -60,7 +62,7 @@ def _story(entry: Entry) -> Iterator[str]:
     text = "; ".join(filter(None, [event.detail, f"{event.actor}: {event.reason}" if asked else ""]))
     job = f"job {event.job}" if event.job else ""
     yield f"{format_time(entry.time)}  {event.event:<12}{event.version or '':<5}{job:<10} {plain(text)}"
-    if event.event in ("fitted", "rejected"):
+    if event.event in ("fitted", "reused", "rejected"):
         yield from (" " * 20 + line for line in gate_lines(event.gates))
     for result in event.ended:
         if result.job != event.job:
@@ -71,9 +73,13 @@ def _pin(found: summary.StoreStatus, state: LedgerState, now: float) -> Iterator
     if found.version is None or found.pinned_at is None:
         yield "pinned", "nothing yet; make a model with `driftmon fit`"
         return
-    back = f"; `driftmon rollback` returns to {state.lineage[-1].pin}" if state.lineage else ""
+    back = f"; `driftmon rollback` returns to {target}" if (target := rollback_target(state)) else ""
     yield "pinned", f"{found.version} since {format_time(found.pinned_at)} ({ago(found.pinned_at, now)}){back}"
-    if found.anchor != found.version:
+    if (owner := state.projected_as(found.version)) != found.version:
+        yield "", f"it has {owner}'s axes and projections, which targets and applications still know as {owner}"
+    if found.unaccepted:
+        if origin := found.origins.get(found.version):
+            yield "", f"made because {origin.reason}"
         yield "anchor", f"{found.anchor}; nobody has accepted {found.version} yet: `driftmon promote {found.version}`"
     if found.candidate:
         yield (
@@ -88,6 +94,10 @@ def _jobs(found: summary.StoreStatus, now: float) -> Iterator[Line]:
         share = "" if job.progress is None else f" ({job.progress:.0%})"
         runner = f", on {job.runner}, last heard {ago(job.heartbeat_at, now)}" if job.heartbeat_at else ""
         yield "", f"{activity(job)}{share}{runner}"
+        if job.promote_at is not None:
+            left = Duration(max(round(job.promote_at - now), 0))
+            yield "", f"{job.candidate} is pinned in {left}, at {format_time(job.promote_at)}, if the change lasts"
+            yield "", "`driftmon promote` pins it now; `driftmon cancel` and `driftmon pause` drop it"
     else:
         yield "job", "none"
     if last := found.last_job:
@@ -98,16 +108,14 @@ def _refits(found: summary.StoreStatus, state: LedgerState, config: Config, now:
     if pause := found.pause:
         yield "refits", f"paused until {format_time(pause.until)} by {pause.actor}: {pause.reason}"
     elif state.pin and not found.job:
-        mode = config.refit.mode_for(state.versions[state.pin].imported)
+        mode = config.refit.mode_for(state.imported)
         why_not = obstacle(state, config.refit, now)
         yield "refits", f"none automatic now: {why_not}" if why_not else f"mode {mode}"
 
 
 def _targets(found: summary.StoreStatus, config: Config, now: float) -> Iterator[Line]:
     for name, target in found.targets.items():
-        fresh = f"cannot be checked: {target.error}" if target.error else "behind" if target.behind else "up to date"
-        rejected = f", {target.rejected:,} could not be projected" if target.rejected else ""
-        yield "target", f"{name}: {target.rows:,} rows{rejected}; {fresh} ({ago(target.checked_at, now)})"
+        yield "target", f"{name}: {target.describe(now)}"
         if place := found.projections.get(name):
             yield "", _place(place)
     for configured in config.reproject:

@@ -16,6 +16,7 @@ class RefitConfig(Section, frozen=True):
     runner: Literal["inline", "worker"] = "inline"
     min_rows: Annotated[int, msgspec.Meta(ge=20)] = 5000
     max_rows: Count = 200_000
+    components: Literal["keep", "recipe"] = "keep"
     wait_for_rows: Duration = Duration(6 * 3600)
     promote_after: Duration = Duration(1800)
     cooldown: Duration = Duration(3600)

@@ -67,7 +67,7 @@ class JobProcess:
 
 
 def _main() -> int:
-    from monitor.jobs.runner import work
+    from monitor.jobs.worker import serve_inline
 
     logs.configure(service=True)
     config = unpack(sys.stdin.buffer.readline())
@@ -79,7 +79,7 @@ def _main() -> int:
 
     threading.Thread(target=stop_when_the_watcher_does, daemon=True).start()
     try:
-        work(config, stop)
+        serve_inline(config, stop)
     except DriftmonError as error:
         log.error("%s", error)
         return error.exit_status

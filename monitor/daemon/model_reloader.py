@@ -9,10 +9,13 @@ from monitor.config.root import Config
 from monitor.daemon.consumer_loop import Setup, Snapshot
 from monitor.daemon.job_process import JobProcess
 from monitor.daemon.logs import Throttle
+from monitor.daemon.status import WatcherStatus
 from monitor.errors import DriftmonError, InputError, Refused
 from monitor.formats.decoder import open_decoder
-from monitor.jobs.triggers import request_refit, request_scheduled, work_due
+from monitor.jobs.freshness import refresh_due
+from monitor.jobs.triggers import Alert, request_refit, request_scheduled, work_due
 from monitor.model.model import Model
+from monitor.refit.policy import needs
 from monitor.store.status import StoreStatus, store_status
 from monitor.store.store import Store
 
@@ -35,6 +38,8 @@ class ModelReloader:
         self.store_id = ""
         self._verified = False
         self._write_due = clock()
+        self._scheduled: float | None = None  # a cron time that the store has not heard of yet
+        self._news_at: float | None = None
         self._errors: dict[str, str | None] = {"follow": "not read yet", "write": None, "request": None, "start": None}
         self._busy_since: dict[str, float | None] = dict.fromkeys(self._errors)
         self._models: dict[str, Model] = {}
@@ -75,22 +80,23 @@ class ModelReloader:
 
     def request(self, config: Config, snapshot: Snapshot) -> None:
         now, answer = snapshot.status, None
+        self._news_at = now.judged_at if self._worth_a_review(now) else self._news_at
         with self._guard("request"):
-            if now.state in ("drifted", "shifted") and now.version and now.window and snapshot.onset:
-                error = now.window.readings.get("error")
-                if error and self._verified:
-                    answer = request_refit(self._store, config, now.version, now.state, snapshot.onset, error.value)
+            if (due := self._scheduled) is not None:
+                log.info("%s", request_scheduled(self._store, config.refit, needs(config.reproject), due))
+                self._scheduled = None
+            alert = Alert.of(now.version, now.window, snapshot.onset) if now.version and now.window else None
+            if alert and alert.state == now.state and self._verified:
+                answer = request_refit(self._store, config.refit, needs(config.reproject), alert)
             under_way = self.status and (self.status.job or self.status.version != now.version)
             if answer and answer != self.refit and not under_way:
                 log.info("%s", answer)
             self.refit = answer
 
     def request_scheduled(self, config: Config) -> None:
-        if config.hold_version and not (self.status and self.status.version == config.hold_version):
-            return
-        with self._guard("request"):
-            # To the minute, so that all replicas name the same run.
-            log.info("%s", request_scheduled(self._store, config, time.time() // 60 * 60))
+        """Leaves the request for `request`, which tries until the store takes it."""
+        if not config.hold_version or (self.status and self.status.version == config.hold_version):
+            self._scheduled = time.time() // 60 * 60  # to the minute, so that all replicas name the same run
 
     def start_jobs(self, config: Config, child: JobProcess) -> None:
         with self._guard("start"):
@@ -98,9 +104,18 @@ class ModelReloader:
                 child.ready(config)
                 and config.refit.runner == "inline"
                 and self._verified
-                and work_due(self._store, config)
+                and (work_due(self._store, config, self._news_at) or refresh_due(self._store, config))
             ):
                 child.start(config)
+
+    def _worth_a_review(self, now: WatcherStatus) -> bool:
+        """Whether this replica's own rows suggest that a change has passed. A review costs a job process."""
+        if not (self.status and now.window):
+            return False
+        healthy = now.window.finding == "healthy"
+        if self.status.unaccepted and not (healthy and now.anchor_reading and now.anchor_reading.over):
+            return True
+        return healthy and bool(self.status.job or self.status.candidate)
 
     def _verify(self) -> None:
         try:

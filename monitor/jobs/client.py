@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from monitor.config.root import Config
 from monitor.config.values import Duration
@@ -125,7 +125,8 @@ class _Waiter:
     def _take(self, job: Job) -> object:
         from monitor.jobs.runner import Runner
 
-        return Runner(self._store, self._config, self._stop).take(job)
+        with closing(Runner(self._store, self._config, self._stop)) as runner:
+            return runner.take(job)
 
     def _check_attended(self, status: JobStatus, seconds: float) -> None:
         patience = self._config.refit.lease * (3 if status.phase == "stalled" else 1)

@@ -8,7 +8,10 @@ from monitor.config.values import Duration
 from monitor.errors import Refused
 from monitor.jobs import pins, state_machine
 from monitor.store.ledger import Change, Slot
-from monitor.store.records import Event, Job, JobResult, JobSpec, LedgerState, Pause, RetainedVersion
+from monitor.store.records import Event, Job, JobResult, JobSpec, LedgerState, Pause, RetainedVersion, Span
+
+# The state is repeated in every entry. Past this many spans the two oldest become one, which ignores more.
+MAX_IGNORED = 50
 
 
 class Author(NamedTuple):
@@ -33,10 +36,10 @@ def submit(state: LedgerState, slot: Slot, spec: JobSpec, by: Author, record: Re
         raise Busy(state.job)
     if spec.version and spec.version == state.pin:
         raise Refused(f"{spec.version} is pinned already")
-    if spec.kind == "sync" and state.job and state.job.spec.kind == "refit":
+    if spec.kind == "sync" and state.job and state.job.spec.kind in ("refit", "return"):
         raise Busy(state.job)
     displaced = [state.job] if spec.kind == "sync" else [state.job, state.waiting]
-    ended, state = _cancel(state, slot, displaced, f"superseded by {by.actor}'s {spec.kind} (job {slot.number})")
+    ended, state = state_machine.cancel_jobs(state, slot, displaced, f"superseded by {by.actor}'s {spec.kind} (job {slot.number})")
     job = state_machine.new_job(state, slot, spec, *by)
     if record and spec.kind == "fit":
         record = replace(record, entry=slot.number)
@@ -55,14 +58,14 @@ def rollback(
     return told, state
 
 
-def accept(state: LedgerState, slot: Slot, version: str, by: Author) -> Change | None:
+def accept_pin(state: LedgerState, slot: Slot, version: str, by: Author) -> Change | None:
     """Make the pinned version the anchor."""
     if state.pin != version:
         raise Refused(f"the pin has just moved to {state.pin}; look at `driftmon status` first")
     if state.anchor == version:
         return None
     told = Event("accepted", *by, f"{version} is the anchor in place of {state.anchor}", version)
-    return told, replace(state, anchor=version)
+    return told, pins.release_unneeded(pins.set_anchor(state, version), slot.now)
 
 
 def cancel(state: LedgerState, slot: Slot, by: Author) -> Change:
@@ -70,8 +73,8 @@ def cancel(state: LedgerState, slot: Slot, by: Author) -> Change:
     jobs = [job for job in (state.job, state.waiting) if job]
     if not (jobs or state.candidate):
         raise Refused("there is no job to cancel and no candidate to discard")
-    ended, after = _cancel(state, slot, [*jobs], f"cancelled by {by.actor}: {by.reason}")
-    if any(job.automatic and job.spec.kind == "refit" for job in jobs):
+    ended, after = state_machine.cancel_jobs(state, slot, jobs, f"cancelled by {by.actor}: {by.reason}")
+    if any(job.automatic_refit for job in jobs):
         after = state_machine.spend(after, slot.now)  # or the watcher would ask again at once
     if ended and not (state.candidate and all(job.spec.trigger == "routine" for job in jobs)):
         detail = " and ".join(f"job {job.id} ({job.spec.kind})" for job in jobs) + " cancelled"
@@ -82,9 +85,9 @@ def cancel(state: LedgerState, slot: Slot, by: Author) -> Change:
 
 
 def pause(state: LedgerState, slot: Slot, seconds: float, by: Author) -> Change:
-    """Stop automatic refits, including one under way. Catching up goes on."""
-    refits = [job for job in (state.job, state.waiting) if job and job.automatic and job.spec.kind == "refit"]
-    ended, state = _cancel(state, slot, [*refits], f"paused by {by.actor}: {by.reason}")
+    """Keep the pin from moving by itself, and end any refit or return under way. Catching up goes on."""
+    moving = [job for job in (state.job, state.waiting) if job and job.automatic and job.spec.kind != "sync"]
+    ended, state = state_machine.cancel_jobs(state, slot, moving, f"paused by {by.actor}: {by.reason}")
     standing = state.paused(slot.now)
     if standing and standing.until > slot.now + seconds:
         left = Duration(standing.until - slot.now)
@@ -100,11 +103,34 @@ def resume(state: LedgerState, slot: Slot, by: Author) -> Change | None:
     return Event("resumed", *by, "automatic refits may run again", state.pin), replace(state, pause=None)
 
 
-def _cancel(
-    state: LedgerState, slot: Slot, jobs: list[Job | None], why: str
-) -> tuple[tuple[JobResult, ...], LedgerState]:
-    ended: tuple[JobResult, ...] = ()
-    for job in filter(None, jobs):
-        told, state = state_machine.end(state, slot, job, "cancelled", why)
-        ended += told.ended
-    return ended, state
+def ignore(state: LedgerState, slot: Slot, span: Span, by: Author, detail: str) -> Change:
+    """Keep a span out of every later fit, and drop whatever has learnt from it and is not pinned yet."""
+    tainted = {each.version for each in state.reusable if each.learnt.overlaps(span)}
+
+    def has_read(job: Job) -> bool:
+        if job.automatic_refit and job.candidate:
+            return job.candidate in tainted
+        begun = job.spec.kind in ("refit", "accept") and job.started_at is not None
+        return begun and state_machine.learnt(job, slot.now).overlaps(span)
+
+    jobs = [job for job in (state.job, state.waiting) if job and has_read(job)]
+    ended, state = state_machine.cancel_jobs(state, slot, jobs, f"it read rows that {by.actor} has now ignored")
+    if state.needs_approval and state.candidate in tainted:
+        detail += f"; the candidate {state.candidate} learnt from them, and is discarded"
+        state = replace(state, candidate=None, needs_approval=False)
+    if state.pin in tainted:
+        detail += f"; {state.pin} may have learnt from them, and `driftmon rollback` returns to {state.anchor}"
+    reusable = tuple(each for each in state.reusable if each.version not in tainted)
+    state = replace(state, reusable=reusable, ignored=_merged([*state.ignored, span]))
+    return Event("ignored", *by, detail, state.pin, ended=ended), pins.release_unneeded(state, slot.now)
+
+
+def _merged(spans: list[Span]) -> tuple[Span, ...]:
+    merged: list[Span] = []
+    for span in sorted(spans, key=lambda span: span.since):
+        if merged and span.since <= merged[-1].until:
+            span = Span(merged[-1].since, max(merged.pop().until, span.until))
+        merged.append(span)
+    if len(merged) > MAX_IGNORED:
+        merged[:2] = [Span(merged[0].since, merged[1].until)]
+    return tuple(merged)

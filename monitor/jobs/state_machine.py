@@ -3,8 +3,11 @@
 A runner's changes begin with `held`, which is the fence: they apply only while its claim is the present one.
 """
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
+from monitor.config.values import Duration
 from monitor.errors import Refused
 from monitor.jobs import pins
 from monitor.refit.policy import LONGEST_WAIT, last_day
@@ -20,10 +23,13 @@ from monitor.store.records import (
     LedgerState,
     Outcome,
     RetainedVersion,
+    Reusable,
     Setback,
+    Span,
 )
 
 MAX_ATTEMPTS = 5
+MAX_REUSABLE = 8
 MAX_TEXT = 2000
 
 
@@ -51,6 +57,27 @@ def request(state: LedgerState, slot: Slot, spec: JobSpec, actor: str, reason: s
     """An automatic refit begins by waiting for its rows."""
     job = new_job(state, slot, spec, actor, reason)
     return event("requested", job, "refit"), replace(state, waiting=job)
+
+
+def request_return(
+    state: LedgerState, slot: Slot, seen: LedgerState, spec: JobSpec, record: RetainedVersion, actor: str, reason: str
+) -> Change | None:
+    """Begin the return to the anchor, in place of any refit that waits, unless a person has acted meanwhile."""
+    if state.job or not spec.version or (state.pin, state.anchor, state.pause) != (seen.pin, seen.anchor, seen.pause):
+        return None
+    ended, state = cancel_jobs(state, slot, [state.waiting], f"{spec.version} fits again (job {slot.number})")
+    job = new_job(state, slot, spec, actor, reason)
+    after = replace(state, job=job, versions={spec.version: record, **state.versions})
+    return replace(event("requested", job, "return"), ended=ended), pins.release_unneeded(after, slot.now)
+
+
+def withdraw(state: LedgerState, slot: Slot, seen: LedgerState, actor: str) -> Change | None:
+    """Discard an automatic refit's proposal, whose change has passed."""
+    if not state.needs_approval or (state.pin, state.candidate) != (seen.pin, seen.candidate):
+        return None
+    detail = f"the candidate {state.candidate} is discarded"
+    told = Event("discarded", actor, f"{state.pin} fits the newest rows again", detail, state.candidate)
+    return told, pins.release_unneeded(replace(state, candidate=None, needs_approval=False), slot.now)
 
 
 def upkeep(state: LedgerState, slot: Slot, pin: str, targets: tuple[str, ...], actor: str) -> Change | None:
@@ -92,12 +119,39 @@ def defer(state: LedgerState, slot: Slot, epoch: int, offsets: dict[int, int]) -
 
 
 def stage(
-    state: LedgerState, slot: Slot, epoch: int, version: str, record: RetainedVersion, gates: tuple[Gate, ...]
+    state: LedgerState,
+    slot: Slot,
+    epoch: int,
+    version: str,
+    record: RetainedVersion,
+    gates: tuple[Gate, ...],
+    new: bool = True,
+    alerting_since: float | None = None,
 ) -> Change:
-    """Name a refit's candidate. From here on a successor resumes with it, rather than fitting again."""
-    job = replace(held(state, epoch), candidate=version, gates=gates, attempts=1)
-    staged = replace(state, job=job, versions={**state.versions, version: replace(record, entry=slot.number)})
-    return replace(event("fitted", job), gates=gates), staged
+    """Name a job's candidate. From here on a successor resumes with it, rather than fitting again."""
+    job = replace(held(state, epoch), candidate=version, gates=gates, attempts=1, alerting_since=alerting_since)
+    record = replace(record, entry=slot.number) if new else state.versions.get(version, record)
+    staged = replace(state, job=job, versions={**state.versions, version: record})
+    if new and job.automatic:
+        made = Reusable(version, learnt(job, slot.now))
+        staged = replace(staged, reusable=(*state.reusable, made)[-MAX_REUSABLE:])
+    told = event("fitted", job) if new else event("reused", job, f"{version} fits these rows, so no version is made")
+    return replace(told, gates=gates), pins.release_unneeded(staged, slot.now)
+
+
+def learnt(job: Job, now: float) -> Span:
+    """The record times from which a job that has read its rows by `now` may have learnt."""
+    return Span(job.spec.since or 0, job.spec.until or now)
+
+
+def hold(state: LedgerState, slot: Slot, epoch: int, seconds: float) -> Change:
+    """Give the claim up, and keep the candidate ready until its change has been alerting for so many seconds."""
+    job = held(state, epoch)
+    assert job.alerting_since is not None
+    holding = replace(job, claim=None, attempts=0, promote_at=job.alerting_since + seconds)
+    left = Duration(max(job.alerting_since + seconds - slot.now, 0))
+    detail = f"{job.candidate} is ready, and is pinned in {left} if the change lasts"
+    return event("holding", job, detail), replace(state, job=None, waiting=holding)
 
 
 def built(state: LedgerState, slot: Slot, epoch: int, version: str, target: str, ref: GenerationRef) -> Change:
@@ -128,18 +182,28 @@ def finish(state: LedgerState, slot: Slot, epoch: int, targets: tuple[str, ...],
     """The one commit point: pin the candidate, or leave it for a person, with just the generations that were synced."""
     job = held(state, epoch)
     version = job.candidate or ""
-    generations = {name: state.generations(version)[name] for name in targets}
-    record = replace(state.versions[version], generations=generations)
-    state = replace(state, versions={**state.versions, version: record})
+    owner = state.projected_as(version)
+    record = replace(state.versions[owner], generations={name: state.generations(owner)[name] for name in targets})
+    state = replace(state, versions={**state.versions, owner: record})
     if state.pin and not (approved and job.spec.promote):
         state = replace(state, candidate=version, needs_approval=job.automatic)
-        return end(state, slot, job, "proposed", f"{version} is ready; `driftmon promote {version}` pins it")
-    outcome: Outcome = "rolled_back" if job.spec.kind == "rollback" else "promoted"
-    detail = f"{version} is pinned" + (f" in place of {state.pin}" if state.pin else "")
-    told, state = end(pins.move(state, job, version, slot.now), slot, job, outcome, detail)
+        why = "".join(f", but {gate.detail}" for gate in job.gates if gate.result == "failed")
+        return end(state, slot, job, "proposed", f"{version} is ready{why}; `driftmon promote {version}` pins it")
+    told, state = end(pins.move(state, job, version, slot.now), slot, job, *_pinning(state, job))
     # Views need a lease too. Requesting that here means that no crash can leave them on the old version.
     follow_up = None if state.published else upkeep(state, slot, version, (), job.actor)
     return told, follow_up[1] if follow_up else state
+
+
+def _pinning(state: LedgerState, job: Job) -> tuple[Outcome, str]:
+    detail = f"{job.candidate} is pinned" + (f" in place of {state.pin}" if state.pin else "")
+    if job.spec.kind == "accept" and job.candidate == state.pin:
+        return "accepted", f"{state.pin} finds those rows normal already, and is the anchor"
+    if job.spec.kind == "accept":
+        return "accepted", f"{detail}, with the same axes and projections, and limits that take those rows in"
+    if pins.returns(state, job):
+        return "returned", f"{detail}, since it fits the newest rows again"
+    return "rolled_back" if job.spec.kind == "rollback" else "promoted", detail
 
 
 def give_up(
@@ -161,6 +225,16 @@ def stop_waiting(state: LedgerState, slot: Slot, seen: Job, outcome: Outcome, de
     return end(state, slot, seen, outcome, detail) if state.waiting == seen else None
 
 
+def cancel_jobs(
+    state: LedgerState, slot: Slot, jobs: Iterable[Job | None], why: str
+) -> tuple[tuple[JobResult, ...], LedgerState]:
+    ended: tuple[JobResult, ...] = ()
+    for job in filter(None, jobs):
+        told, state = end(state, slot, job, "cancelled", why)
+        ended += told.ended
+    return ended, state
+
+
 def end(state: LedgerState, slot: Slot, job: Job, outcome: Outcome, detail: str) -> Change:
     """Every job leaves the state through here, so each reaches a recorded outcome."""
     detail = _text(detail)
@@ -170,7 +244,7 @@ def end(state: LedgerState, slot: Slot, job: Job, outcome: Outcome, detail: str)
         state = replace(state, last=result)
     elif outcome == "failed":
         state = replace(state, sync_failure=result)
-    if job.automatic and job.spec.kind == "refit":
+    if job.automatic_refit:
         state = _account(state, job, outcome, slot.now)
     told = event(outcome, job, detail)
     told = replace(told, gates=job.gates, ended=(result,), routine=told.routine and outcome != "failed")
@@ -180,7 +254,7 @@ def end(state: LedgerState, slot: Slot, job: Job, outcome: Outcome, detail: str)
 def _account(state: LedgerState, job: Job, outcome: Outcome, now: float) -> LedgerState:
     """A refit that got past `persistent` spends budget. One that did not only delays the next request."""
     on_drift = job.spec.trigger != "schedule"
-    if outcome == "cancelled" or not (on_drift or job.candidate):
+    if outcome in ("cancelled", "returned") or not (on_drift or job.candidate):
         return state
     if job.candidate or outcome == "rejected" or job.attempts >= MAX_ATTEMPTS:
         return spend(state, now)

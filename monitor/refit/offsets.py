@@ -4,31 +4,38 @@ from collections.abc import Mapping
 
 from monitor.config.root import Config
 from monitor.errors import InputError, Refused
-from monitor.sources.base import Replay
-from monitor.sources.open import open_replay
-from monitor.store.records import JobSpec, Setback
+from monitor.refit.ignored import WithoutIgnored
+from monitor.refit.readback import Readback
+from monitor.refit.settings import LoopSettings
+from monitor.store.records import JobSpec, LedgerState
 
 OffsetRanges = dict[int, range]
 
 
 class TooFewRows(Refused):
-    def __init__(self, found: int, spec: JobSpec, config: Config) -> None:
+    def __init__(self, found: int, spec: JobSpec, settings: LoopSettings, ignoring: bool) -> None:
         if spec.offsets or (spec.since is not None and spec.trigger != "person"):
             where = "have come since the drift began"
         else:
             where = "are retained" + ("" if spec.since is None and spec.until is None else " in that time")
-        super().__init__(f"only {found:,} rows {where}, and a refit needs {config.refit.min_rows:,} (refit.min_rows)")
+        where += ", outside the ignored spans" if ignoring else ""
+        least = fewest_rows(spec, settings)
+        needs = f"`accept` needs {least:,}" if spec.kind == "accept" else f"a refit needs {least:,} (refit.min_rows)"
+        super().__init__(f"only {found:,} rows {where}, and {needs}")
 
 
-def replay_of(config: Config) -> Replay:
-    if not (config.source.kafka or config.source.file):
-        raise InputError("a refit reads its rows back from `source`, and the config names none; give --config")
-    return open_replay(config.source)
+def fewest_rows(spec: JobSpec, settings: LoopSettings) -> int:
+    """`accept` fits no axes, so a window's rows are enough for it."""
+    return min(settings.refit.min_rows, settings.window.rows) if spec.kind == "accept" else settings.refit.min_rows
 
 
 def require_record_times(config: Config, since: float | None, until: float | None = None) -> None:
-    """A file source would ignore the times that a person gave."""
-    if config.source.file and (since, until) != (None, None):
+    require_times(not config.source.file, since, until)
+
+
+def require_times(timed: bool, since: float | None, until: float | None = None) -> None:
+    """A source without record times would ignore the times that a person gave."""
+    if not timed and (since, until) != (None, None):
         option = "--until" if since is None else "--since"
         raise InputError(f"{option} goes by record time, which the lines of a file source do not have")
 
@@ -37,19 +44,28 @@ def size(extent: OffsetRanges) -> int:
     return sum(map(len, extent.values()))
 
 
-def eligible(replay: Replay, config: Config, spec: JobSpec, setback: Setback | None) -> OffsetRanges:
-    """The retained offsets that the spec allows. Raises TooFewRows."""
+def eligible(
+    readback: Readback, settings: LoopSettings, spec: JobSpec, state: LedgerState
+) -> tuple[WithoutIgnored, OffsetRanges]:
+    """The source without the ignored spans, and the true offsets that the spec allows. Raises TooFewRows."""
     if spec.trigger == "person":
-        require_record_times(config, spec.since, spec.until)
-    extent = replay.extent(spec.since, spec.until)
+        require_times(readback.timed, spec.since, spec.until)
+    extent = readback.replay.extent(spec.since, spec.until)
     if spec.offsets:
-        extent = _from_onset(replay.extent(), extent, spec)
-    if setback and spec.trigger in ("drifted", "shifted"):
+        extent = _from_onset(readback.replay.extent(), extent, spec)
+    if state.setback and spec.trigger in ("drifted", "shifted"):
         # Rows that have failed a gate once would spoil every later attempt.
-        extent |= _from(extent, setback.offsets)
-    if size(extent) < config.refit.min_rows:
-        raise TooFewRows(size(extent), spec, config)
-    return extent
+        extent |= _from(extent, state.setback.offsets)
+    replay = without_ignored(readback, state)
+    left, least = replay.closed_up(extent), fewest_rows(spec, settings)
+    # Where there are offsets enough, nothing is read: the sample counts its rows anyway.
+    if size(left) < least and (found := round(size(left) * readback.rows_per_message(replay, left, ()))) < least:
+        raise TooFewRows(found, spec, settings, bool(state.ignored))
+    return replay, extent
+
+
+def without_ignored(readback: Readback, state: LedgerState) -> WithoutIgnored:
+    return WithoutIgnored(readback.replay, state.ignored if readback.timed else ())
 
 
 def _from_onset(retained: OffsetRanges, by_time: OffsetRanges, spec: JobSpec) -> OffsetRanges:

@@ -3,32 +3,35 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Protocol
 
-import numpy as np
 from msgspec.structs import replace
 
-from monitor.arrays import sample
-from monitor.config.root import Config
 from monitor.detection.verdict import Verdict
 from monitor.model.detector import judge
 from monitor.model.model import Model
 from monitor.model.refit import refit
-from monitor.refit import gates
+from monitor.refit import gates, recall_gate
 from monitor.refit.policy import MOVED
-from monitor.refit.sampling import RefitSample, sample_refit_rows
-from monitor.schema.features import Matrix
-from monitor.store.records import Gate, JobSpec, Outcome, Setback
+from monitor.refit.readback import Readback
+from monitor.refit.review import anchor_fits
+from monitor.refit.sampling import RefitSample, earlier_rows, only_found, sample_refit_rows
+from monitor.refit.settings import LoopSettings
+from monitor.schema.rows import Rows
+from monitor.store.records import Gate, JobSpec, LedgerState, Outcome, Setback
+from monitor.store.store import Store
 from monitor.targets.base import Target
 
 log = logging.getLogger(__name__)
 
 # Data that never comes to rest is refitted in the end, if the gates allow.
 MAX_DEFERRALS = 8
+_SKIPPED = {"person": ("persistent", "better", "sensitivity"), "schedule": ("persistent",)}
 
 
 class Observer(Protocol):
-    """Either call may raise to end the attempt."""
+    """Either call may raise to end the refit."""
 
     def step(self, text: str) -> None: ...
 
@@ -40,7 +43,7 @@ class Declined:
     gates: tuple[Gate, ...]
     outcome: Outcome
     detail: str
-    setback: Callable[[float], Setback | None]  # given the time
+    setback: Callable[[float], Setback | None] = lambda now: None  # given the time
 
 
 @dataclass(frozen=True)
@@ -50,89 +53,132 @@ class Deferred:
 
 @dataclass(frozen=True)
 class Passed:
-    gates: tuple[Gate, ...]
-    candidate: Model
+    gates: tuple[Gate, ...]  # of which only `sensitivity` can have failed
+    candidate: Model  # it has a version if it is an earlier one, used again
+    ends_alert: bool = False  # the parent does not find the newest rows healthy, and the candidate has learnt them
+    since_onset: bool = True  # false if the rows changed again after the request
 
 
-def try_refit(
-    config: Config,
-    parent: Model,
-    spec: JobSpec,
-    setback: Setback | None,
-    targets: Sequence[Target],
-    observer: Observer,
-) -> Passed | Declined | Deferred:
-    observer.step("reading rows back")
-    read = sample_refit_rows(config, parent, spec, setback, observer.progress)
-    newest = judge(parent, read.held_out, config.detect)
-    lasting = _weigh(gates.persistent(parent, read.held_out, newest, spec.trigger, config), spec)
-    if lasting.result == "failed" and newest.finding != "broken":
-        return Declined((lasting,), "dismissed", lasting.detail, lambda now: None)
-    found = (lasting, _weigh(gates.quality(parent, read.rows, newest, config), spec))
-    if found[-1].result == "failed":
-        return _rejected(found, read, newest)
-    if read.unsettled and spec.trigger in ("drifted", "shifted") and spec.deferrals < MAX_DEFERRALS:
-        return Deferred(read.unsettled)
-    if read.unsettled:
-        log.warning(
-            "the data is still changing, or has only just stopped, so the fit has only the newest %s rows. "
-            "Refit again once there are more",
-            f"{len(read.rows):,}",
+class RefitPipeline:
+    def __init__(
+        self,
+        settings: LoopSettings,
+        store: Store,
+        state: LedgerState,
+        spec: JobSpec,
+        readback: Readback,
+        targets: Sequence[Target],
+        observer: Observer,
+    ) -> None:
+        self._settings, self._store, self._state, self._spec = settings, store, state, spec
+        self._readback, self._targets, self._observer = readback, targets, observer
+        self._parent = store.model(store.pin(state), state)
+        self._anchor = store.model(state.anchor, state) if state.anchor and state.unaccepted else self._parent
+        self._automatic = spec.trigger != "person"
+
+    def run(self) -> Passed | Declined | Deferred:
+        read, spec, newest = self._read, self._spec, self._newest
+        if self._automatic and self._state.unaccepted and self._anchor_fits():
+            return Passed((), self._anchor)
+        lasting = self._weigh(gates.persistent(self._parent, read.held_out, newest, spec.trigger, self._settings))
+        if lasting.result == "failed" and newest.finding != "broken":
+            return Declined((lasting,), "dismissed", lasting.detail)
+        found = (lasting, self._weigh(gates.quality(self._parent, read.rows, newest, self._settings)))
+        if found[-1].result == "failed":
+            return self._rejected(found)
+        if read.unsettled and spec.trigger in ("drifted", "shifted") and spec.deferrals < MAX_DEFERRALS:
+            return Deferred(read.unsettled)
+        if read.unsettled:
+            log.warning(
+                "the data is still changing, or has only just stopped, so the fit has only the newest %s rows. "
+                "Refit again once there are more",
+                f"{len(read.rows):,}",
+            )
+        candidate, after = self._reuse() or self._fit()
+        if spec.trigger == "schedule" and after[0].result == "failed" and newest.finding == "healthy":
+            return Declined(found + after, "dismissed", f"{self._parent.version} still fits: {after[0].detail}")
+        if _stopping(after):
+            return self._rejected(found + after)
+        since_onset = not spec.deferrals and read.left_out <= self._settings.window.rows
+        return Passed(found + after, candidate, newest.finding != "healthy", since_onset)
+
+    @cached_property
+    def _read(self) -> RefitSample:
+        self._observer.step("reading rows back")
+        models = self._parent, self._anchor
+        return sample_refit_rows(
+            self._readback, self._settings, *models, self._spec, self._state, self._observer.progress
         )
-    candidate, after = _fit_and_check(config, parent, spec, read, targets, observer)
-    if spec.trigger == "schedule" and after[0].result == "failed" and newest.finding == "healthy":
-        return Declined(found + after, "dismissed", f"{parent.version} still fits: {after[0].detail}", lambda now: None)
-    if any(gate.result == "failed" for gate in after):
-        return _rejected(found + after, read, newest)
-    return Passed(found + after, candidate)
+
+    @cached_property
+    def _newest(self) -> Verdict:
+        return judge(self._parent, self._read.held_out, self._settings.detect)
+
+    @cached_property
+    def _live(self) -> Rows:
+        """The quality gate lets a few broken windows pass, but only a person may have them learnt."""
+        rows = self._read.training
+        if "quality" in self._spec.overrides:
+            return rows
+        return only_found(self._parent, rows, self._settings, ("healthy", "shifted", "drifted"))
+
+    @cached_property
+    def _stored(self) -> dict[str, recall_gate.StoredSample]:
+        earlier = partial(earlier_rows, self._readback, self._settings, self._parent, self._state, self._read.ranges)
+        features, step = self._parent.features, self._observer.step
+        return recall_gate.sample_targets(self._targets, features, len(self._live), earlier, step)
+
+    def _anchor_fits(self) -> bool:
+        verdict = judge(self._anchor, self._read.held_out, self._settings.detect)
+        return anchor_fits([verdict], [self._newest], self._settings.refit.triggers, self._state.refreshed)
+
+    def _reuse(self) -> tuple[Model, tuple[Gate, ...]] | None:
+        """An earlier automatic version that finds the newest rows healthy, and passes the gates as a new one must."""
+        versions = [each.version for each in reversed(self._state.reusable) if each.version != self._state.pin]
+        for version in versions if self._automatic and self._newest.finding != "healthy" else ():
+            model = self._store.model(version, self._state)
+            fits = judge(model, self._read.held_out, self._settings.detect).finding == "healthy"
+            if fits and not _stopping(found := self._check(model)):
+                return model, found
+        return None
+
+    def _fit(self) -> tuple[Model, tuple[Gate, ...]]:
+        live, components = self._live, self._spec.components or self._settings.refit.components
+        stored = recall_gate.mix(self._stored, len(live))
+        self._observer.step(f"fitting on {len(live):,} live rows")
+        candidate = refit(
+            self._parent, live, stored, ranges=self._read.ranges, anchor=self._anchor, components=components
+        )
+        return candidate, self._check(candidate)
+
+    def _check(self, candidate: Model) -> tuple[Gate, ...]:
+        parent, held_out, settings, stored = self._parent, self._read.held_out, self._settings, self._stored
+        self._observer.step("checking the candidate")
+        found = (
+            gates.better(candidate, parent, held_out, self._spec.trigger, settings.detect),
+            recall_gate.recall(candidate, parent, stored, held_out, settings.refit.recall_tolerance),
+        )
+        return tuple(map(self._weigh, found))
+
+    def _weigh(self, gate: Gate) -> Gate:
+        """Apply what a person or the schedule may skip or override."""
+        if gate.name in _SKIPPED.get(self._spec.trigger, ()):
+            would = "would pass" if gate.result == "passed" else "would fail"
+            return replace(gate, result="skipped", detail=f"{would}: {gate.detail}")
+        overridden = gate.result == "failed" and gate.name in self._spec.overrides
+        return replace(gate, result="overridden") if overridden else gate
+
+    def _rejected(self, found: tuple[Gate, ...]) -> Declined:
+        gate, ends = _stopping(found)[0], self._read.ends
+        advice = "" if gate.name == "better" else f"; `driftmon refit --override {gate.name}` refits all the same"
+        level = margin = None
+        if gate.figures.get("ratio", 0) > gate.figures.get("max_ratio", 0):
+            error, advice = self._newest.readings["error"], "; `driftmon accept` counts the present level as normal"
+            level, margin = error.value, max(MOVED, error.limit / error.baseline if error.baseline else 0)
+        detail = f"the {gate.name} gate failed: {gate.detail}{advice}"
+        return Declined(found, "rejected", detail, lambda now: Setback(now, 0, level, margin, ends))
 
 
-def _fit_and_check(
-    config: Config, parent: Model, spec: JobSpec, read: RefitSample, targets: Sequence[Target], observer: Observer
-) -> tuple[Model, tuple[Gate, Gate]]:
-    """The candidate, with what its `better` and `recall` gates found."""
-    live = read.training
-    stored = _sample(targets, parent, len(live), observer)
-    observer.step(f"fitting on {len(live):,} live rows")
-    candidate = refit(parent, live, _mix(list(stored.values()), len(live)), ranges=read.ranges)
-    observer.step("checking the candidate")
-    return candidate, (
-        _weigh(gates.better(candidate, parent, read.held_out, spec.trigger, config), spec),
-        _weigh(gates.recall(candidate, parent, stored, read.held_out, config), spec),
-    )
-
-
-def _weigh(gate: Gate, spec: JobSpec) -> Gate:
-    """Apply what a person or the schedule may skip or override."""
-    skipped = {"person": ("persistent", "better"), "schedule": ("persistent",)}.get(spec.trigger, ())
-    if gate.name in skipped:
-        would = "would pass" if gate.result == "passed" else "would fail"
-        return replace(gate, result="skipped", detail=f"{would}: {gate.detail}")
-    return replace(gate, result="overridden") if gate.result == "failed" and gate.name in spec.overrides else gate
-
-
-def _rejected(found: tuple[Gate, ...], read: RefitSample, newest: Verdict) -> Declined:
-    gate = next(gate for gate in found if gate.result == "failed" and gate.name != "persistent")
-    advice = "" if gate.name == "better" else f"; `driftmon refit --override {gate.name}` refits all the same"
-    level = margin = None
-    if gate.figures.get("ratio", 0) > gate.figures.get("max_ratio", 0):
-        error, advice = newest.readings["error"], "; `driftmon refit` accepts the present level as normal"
-        level, margin = error.value, max(MOVED, error.limit / error.baseline if error.baseline else 0)
-    detail = f"the {gate.name} gate failed: {gate.detail}{advice}"
-    return Declined(found, "rejected", detail, lambda now: Setback(now, 0, level, margin, read.ends))
-
-
-def _sample(targets: Sequence[Target], parent: Model, live: int, observer: Observer) -> dict[str, Matrix]:
-    found = {}
-    for target in targets:
-        observer.step(f"sampling {target.name}")
-        count = max(live // len(targets), gates.RECALL_CORPUS + gates.RECALL_QUERIES)
-        vectors = target.sample(parent.features, count)
-        if vectors is not None and len(vectors):
-            found[target.name] = vectors
-    return found
-
-
-def _mix(samples: Sequence[Matrix], live: int) -> Matrix | None:
-    """As many stored rows as live ones, so that the new axes serve both what is indexed and what is asked."""
-    return np.concatenate([sample(vectors, live // len(samples)) for vectors in samples]) if samples else None
+def _stopping(found: Sequence[Gate]) -> list[Gate]:
+    """The failures that reject a candidate. One of `sensitivity` only leaves it for a person to promote."""
+    return [gate for gate in found if gate.result == "failed" and gate.name not in ("persistent", "sensitivity")]

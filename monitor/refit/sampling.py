@@ -1,31 +1,33 @@
 """Reading a refit's rows back, and dividing them between the fit and the gates."""
 
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.config.root import Config
-from monitor.formats.decoder import decode_batch, open_decoder
+from monitor.detection.verdict import State
+from monitor.model.detector import WindowedDetector
 from monitor.model.model import Model
 from monitor.refit.changepoint import last_change_point, trending
-from monitor.refit.offsets import OffsetRanges, TooFewRows, eligible, replay_of, size
+from monitor.refit.gates import windows
+from monitor.refit.offsets import OffsetRanges, TooFewRows, eligible, fewest_rows, size, without_ignored
+from monitor.refit.readback import Readback
+from monitor.refit.settings import LoopSettings
+from monitor.schema.batch import Batch
+from monitor.schema.features import Matrix
 from monitor.schema.messages import Messages
 from monitor.schema.rows import Rows
 from monitor.sources.base import Replay
 from monitor.sources.sampling import newest, read_sample
-from monitor.store.records import JobSpec, Setback
-
-# Wide rows are sampled more thinly, but never below `min_rows`.
-MAX_VALUES = 2**25
+from monitor.store.records import JobSpec, LedgerState
 
 
 @dataclass(frozen=True)
 class RefitSample:
     rows: Rows  # in time order, from the change onwards
-    held: int  # how many of them, the newest, are kept out of the fit and its baseline
+    left_out: int  # how many were read from before that
+    held: int  # how many of `rows`, the newest, are kept out of the fit and its baseline
     ranges: OffsetRanges  # that hold the others
     ends: dict[int, int]  # of all that was read
     # Set while the data is still changing, or has only just stopped: the offsets from which to try again.
@@ -40,35 +42,79 @@ class RefitSample:
         return self.rows[-self.held :]
 
 
-def sample_refit_rows(
-    config: Config, parent: Model, spec: JobSpec, setback: Setback | None, progress: Callable[[int, int], None]
-) -> RefitSample:
-    """A request on drift, or one with a start time, samples its whole range. Any other takes the newest rows."""
-    least = config.refit.min_rows
-    limit = min(config.refit.max_rows, max(least, MAX_VALUES // parent.features.width))
-    bounded = spec.since is not None or bool(spec.offsets)
-    with closing(replay_of(config)) as replay:
-        extent = eligible(replay, config, spec, setback)
-        extent = extent if bounded else newest(replay, extent, limit)
-        total = min(size(extent), limit)
-        rows, origins = _decode(config, parent, _read(replay, extent, limit), lambda done: progress(done, total))
+def read_eligible(
+    readback: Readback,
+    settings: LoopSettings,
+    model: Model,
+    spec: JobSpec,
+    state: LedgerState,
+    progress: Callable[[int, int], None],
+) -> tuple[Rows, NDArray[np.int64], dict[int, int]]:
+    """The rows that a job may learn from, the partition and offset of each, and the ends of their ranges.
+
+    A request on drift, or one with a start time, samples its whole range. Any other takes the newest rows.
+    """
+    least, limit = fewest_rows(spec, settings), settings.most_rows(model.features.width)
+    replay, allowed = eligible(readback, settings, spec, state)
+    extent = replay.closed_up(allowed)
+    latest = extent if _bounded(spec) else newest(replay, extent, limit)
+    limit = readback.offsets_for(limit, replay, latest, model.features)
+    extent = latest if _bounded(spec) or size(latest) == min(size(extent), limit) else newest(replay, extent, limit)
+    total = min(size(extent), limit)
+    rows, origins = readback.decode(model.features, _read(replay, extent, limit), lambda done: progress(done, total))
     # Offsets that hold no row, such as transaction markers, are excused once there is no room to read more.
     if len(rows) < (least if total < limit else least // 4):
-        raise TooFewRows(len(rows), spec, config)
-    start = last_change_point(parent, rows, config, chosen=bounded and spec.trigger == "person")
+        raise TooFewRows(len(rows), spec, settings, bool(state.ignored))
+    return rows, origins, {partition: span.stop for partition, span in allowed.items()}
+
+
+def sample_refit_rows(
+    readback: Readback,
+    settings: LoopSettings,
+    parent: Model,
+    anchor: Model,
+    spec: JobSpec,
+    state: LedgerState,
+    progress: Callable[[int, int], None],
+) -> RefitSample:
+    rows, origins, ends = read_eligible(readback, settings, parent, spec, state, progress)
+    start = last_change_point(parent, anchor, rows, settings, chosen=_bounded(spec) and spec.trigger == "person")
     count = len(rows) - start
-    held = max(min(max(config.window.rows, count // 10), count // 5), 1)
-    ends = {partition: span.stop for partition, span in extent.items()}
-    again = _try_again_from(parent, rows, start, min(least, len(rows)), config)
+    held = max(min(max(settings.window.rows, count // 10), count // 5), 1)
+    again = _try_again_from(parent, rows, start, settings)
     unsettled = None if again is None else ends | {p: span.start for p, span in _ranges(origins[again:]).items()}
-    return RefitSample(rows[start:], held, _ranges(origins[start:-held]), ends, unsettled)
+    return RefitSample(rows[start:], start, held, _ranges(origins[start:-held]), ends, unsettled)
 
 
-def _try_again_from(parent: Model, rows: Rows, start: int, least: int, config: Config) -> int | None:
-    """A streak begins with a window, not with the change, so somewhat fewer than `least` rows are enough."""
+def earlier_rows(
+    readback: Readback, settings: LoopSettings, parent: Model, state: LedgerState, ranges: OffsetRanges, count: int
+) -> Matrix:
+    """Up to `count` valid rows from before these ranges, out of stretches that the parent finds healthy."""
+    replay, retained = without_ignored(readback, state), readback.replay.extent()
+    before = replay.closed_up({p: range(span.start, ranges[p].start) for p, span in retained.items() if p in ranges})
+    limit = readback.offsets_for(count, replay, before, parent.features)
+    rows, _ = readback.decode(parent.features, read_sample(replay, before, limit))
+    return only_found(parent, rows, settings, {"healthy"}).valid().values[:count]
+
+
+def only_found(model: Model, rows: Rows, settings: LoopSettings, findings: Collection[State]) -> Rows:
+    """Without the windows of any other finding. Rows that fill no window go with the window before them."""
+    keep = np.ones(len(rows), dtype=bool)
+    for verdict in windows(model, rows, settings):
+        keep[verdict.start :] = verdict.finding in findings
+    return rows if keep.all() else rows.take(np.flatnonzero(keep))
+
+
+def _bounded(spec: JobSpec) -> bool:
+    return spec.since is not None or bool(spec.offsets)
+
+
+def _try_again_from(parent: Model, rows: Rows, start: int, settings: LoopSettings) -> int | None:
+    """A streak begins with a window, not with the change, so somewhat fewer than `min_rows` rows are enough."""
+    least = min(settings.refit.min_rows, len(rows))
     if len(rows) - start < least * 2 // 3:
         return start
-    return len(rows) - least // 3 if trending(parent, rows[start:], config) else None
+    return len(rows) - least // 3 if trending(parent, rows[start:], settings.detect) else None
 
 
 def _read(replay: Replay, extent: OffsetRanges, limit: int) -> Iterator[Messages]:
@@ -79,21 +125,6 @@ def _read(replay: Replay, extent: OffsetRanges, limit: int) -> Iterator[Messages
         yield from read_sample(replay, older, limit - size(tail))
         extent = tail
     yield from read_sample(replay, extent, limit)
-
-
-def _decode(
-    config: Config, parent: Model, batches: Iterator[Messages], progress: Callable[[int], None]
-) -> tuple[Rows, NDArray[np.int64]]:
-    """The rows, and the (n, 2) partition and offset of each."""
-    decoder = open_decoder(config.source, parent.features)
-    parts, origins, done = [decoder.decode([])], [np.empty((0, 2), np.int64)], 0
-    for messages in batches:
-        batch = decode_batch(decoder, messages)
-        parts.append(batch.rows)
-        origins.append(np.column_stack([batch.partitions, batch.offsets]))
-        done += len(messages)
-        progress(done)
-    return Rows.concat(parts), np.concatenate(origins)
 
 
 def _ranges(origins: NDArray[np.int64]) -> OffsetRanges:

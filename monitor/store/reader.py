@@ -1,5 +1,6 @@
 """How an application reads the pin: a model together with the projections that the same ledger entry names."""
 
+import dataclasses
 import logging
 import os
 import threading
@@ -33,11 +34,17 @@ def follow(store: str | os.PathLike[str], every: float = 1.0) -> "PinReader":
 def _pinned(store: Store) -> tuple[LedgerState, Model]:
     state = store.state()
     try:
-        return state, store.model(store.pin(state), state)
+        return state, _model(store, state)
     except Corrupt:
         # With no grace period, a record may be swept between reading the entry and reading the record.
         state = store.state()
-        return state, store.model(store.pin(state), state)
+        return state, _model(store, state)
+
+
+def _model(store: Store, state: LedgerState) -> Model:
+    """Applications find projections by `version`, so a model that shares another's goes by that one's name."""
+    pin = store.pin(state)
+    return dataclasses.replace(store.model(pin, state), version=state.projected_as(pin))
 
 
 class PinReader:

@@ -55,6 +55,7 @@ class JobSpec(LedgerRecord, frozen=True):
     # The requester's targets, all of which the runner must know.
     needs: tuple[str, ...] = field(name="needs", default=())
     targets: tuple[str, ...] | None = field(name="targets", default=None)  # to sync; None is all of them
+    components: str | None = field(name="components", default=None)  # in place of `refit.components`
 
 
 class Claim(LedgerRecord, frozen=True):
@@ -193,6 +194,11 @@ class LedgerState(LedgerRecord, frozen=True):
     def unaccepted(self) -> bool:
         """Whether the pin is an automatic refit's, which no person has accepted."""
         return self.pin != self.anchor
+
+    @property
+    def imported(self) -> bool:
+        """Whether the pin was imported, or descends from a model that was."""
+        return self.pin is not None and self.versions[self.pin].imported
 
     @property
     def holding(self) -> Job | None:

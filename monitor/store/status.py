@@ -9,6 +9,7 @@ from monitor.errors import Corrupt
 from monitor.store.heartbeats import Heartbeat, MaintenanceReport
 from monitor.store.records import Claim, Entry, Gate, Job, JobKind, JobResult, LedgerState, Pause, Span
 from monitor.store.store import Projections, Store
+from monitor.store.target_status import TargetStatus, target_statuses
 
 Phase = Literal["waiting", "holding", "requested", "running", "stalled"]
 
@@ -42,14 +43,6 @@ class VersionOrigin(msgspec.Struct, frozen=True):
     gates: tuple[Gate, ...]
 
 
-class TargetStatus(msgspec.Struct, frozen=True):
-    rows: int
-    rejected: int
-    checked_at: float
-    behind: bool
-    error: str | None = None
-
-
 class StoreStatus(msgspec.Struct, frozen=True):
     version: str | None = None
     pinned_at: float | None = None
@@ -81,7 +74,7 @@ def store_status(store: Store) -> StoreStatus:
         paused=pause is not None,
         pause=pause,
         projections=store.projections(state.pin, state),
-        targets=_targets(state, store.notes.survey()) if state.generations(state.pin) else {},
+        targets=target_statuses(store, state),
         ignored=state.ignored,
         origins={
             version: origin
@@ -121,7 +114,7 @@ def job_status(store: Store, job: Job, waiting: bool = False) -> JobStatus:
     found = JobStatus(
         job.id, job.spec.kind, phase, job.reason, job.actor, job.requested_at, job.started_at, job.candidate
     )
-    found = msgspec.structs.replace(found, promote_at=job.promote_at, gates=job.gates)
+    found = msgspec.structs.replace(found, promote_at=job.promote_at if waiting else None, gates=job.gates)
     if job.claim is None:
         return found
     beat = store.notes.heartbeat(job.claim.epoch)
@@ -133,13 +126,3 @@ def job_status(store: Store, job: Job, waiting: bool = False) -> JobStatus:
         step=beat.step if beat else None,
         progress=beat.progress if beat else None,
     )
-
-
-def _targets(state: LedgerState, survey: MaintenanceReport | None) -> dict[str, TargetStatus]:
-    found = {}
-    for name, ref in state.generations(state.pin).items():
-        if survey and survey.time > ref.time and (check := survey.targets.get(name)):
-            found[name] = TargetStatus(ref.rows, ref.rejected, survey.time, check.behind, check.error)
-        else:
-            found[name] = TargetStatus(ref.rows, ref.rejected, ref.time, behind=False)
-    return found

@@ -15,7 +15,8 @@ from monitor.store.envelope import digest
 from monitor.store.generations import Generations
 from monitor.store.heartbeats import Notes
 from monitor.store.ledger import MAX_RACES, Ledger
-from monitor.store.records import JobResult, LedgerState, RetainedVersion
+from monitor.store.records import Event, JobResult, LedgerState, RetainedVersion
+from monitor.store.reviews import Reviews
 
 if TYPE_CHECKING:
     from monitor.model.model import Model
@@ -43,6 +44,7 @@ class Store:
         self.ledger = Ledger(self._objects, clock)
         self.generations = Generations(self._objects)
         self.notes = Notes(self._objects)
+        self.reviews = Reviews(self._objects)
         self._projections: tuple[object, Projections] = (None, {})
 
     def state(self) -> LedgerState:
@@ -97,6 +99,15 @@ class Store:
             provenance = self.model(provenance.parent, state).provenance
         imported = state.versions[provenance.parent].imported if provenance.parent else provenance.origin == "import"
         return RetainedVersion(digest(self._artefact(version, state)), imported)
+
+    def start_from(self, other: "Store", version: str) -> None:
+        """Begin an empty store with a copy of another's version as its pin and anchor, and no projections."""
+        state = other.state()
+        data = other._artefact(version, state)
+        self._objects.put(_model_key(version), data)
+        record = RetainedVersion(digest(data), other.describe(version, state).imported)
+        pinned = LedgerState(pin=version, pinned_at=self.clock(), anchor=version, versions={version: record})
+        self.ledger.append(lambda *_: (Event("promoted", "", f"copied from {other.location}"), pinned))
 
     def verify(self) -> None:
         """Refuse a store without create-if-absent. The writers race, since some servers pass one at a time."""

@@ -31,7 +31,7 @@ def test_a_new_topic_of_embeddings_is_refitted_once_and_the_corpus_reprojected(k
         tmp_path,
         source=kafka_source(kafka, topic),
         window={"rows": 250, "seconds": 0},
-        refit={"min_rows": 2000},
+        refit={"min_rows": 2000, "promote_after": 0},
         reproject=[{"name": "corpus", "kind": "parquet", "input": str(shared_data / "embeddings"), "output": "out"}],
     )
     pq.write_table(banking[:6000], tmp_path / "train.parquet")
@@ -100,7 +100,7 @@ def test_a_refit_is_forced_with_and_without_a_daemon_and_a_model_is_fitted_from_
 
 def test_five_replicas_that_see_one_drift_cause_one_job(kafka, tmp_path):
     topic, traffic = kafka.topic(5), Traffic()
-    project = fitted_project(tmp_path, source=kafka_source(kafka, topic), refit={"min_rows": 1500, "cooldown": 0})
+    project = fitted_project(tmp_path, source=kafka_source(kafka, topic), refit={"min_rows": 1500, "cooldown": 0, "promote_after": 0})
     with ExitStack() as stack:
         watchers = [stack.enter_context(project.watcher()) for _ in range(5)]
         eventually(lambda: all(len(w.ready()["source"]["partitions"]) == 1 for w in watchers), 120)

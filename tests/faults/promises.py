@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import monitor
 from monitor.storage.open import open_objects
+from monitor.store.status import store_status
 from monitor.store.store import Store
 from tests.support.targets import assert_projects
 
@@ -88,9 +89,10 @@ class Pin:
             self.reads += 1
             assert not change or time.monotonic() > until, f"promise 2: {handout.location} changed in grace: {change}"
 
-    def pending(self, state):
+    def pending(self):
+        targets = store_status(self._store).targets
         for name, place in self._places.items():
-            if state.generations(state.pin)[name].rows != len(place.raw):
+            if targets[name].rows != len(place.raw):
                 yield f"promise 2: {name} has not caught up with its raw vectors"
 
     def _load(self):

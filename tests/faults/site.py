@@ -17,7 +17,7 @@ from tests.support.targets import ParquetPlace, PgvectorPlace
 from tests.support.traffic import kafka_source
 
 GRACE_SECONDS = 15
-REFIT = {"min_rows": 600, "cooldown": 0, "max_per_day": 10**6, "recall_tolerance": 1}
+REFIT = {"min_rows": 600, "cooldown": 0, "max_per_day": 10**6, "recall_tolerance": 1, "promote_after": 1}
 QUICK_REFIT = {"lease": 2, "sync_every": 2, "grace": GRACE_SECONDS}
 QUICK_GROUP = {"session_timeout_ms": 3000, "heartbeat_interval_ms": 500}
 
@@ -124,7 +124,7 @@ class Site:
         def pending(scraped):
             state = self.history.read()
             yield from self.rows.pending(sent, taken, scraped)
-            yield from self.pin.pending(state)
+            yield from self.pin.pending()
             yield from self.history.pending()
             yield from self.health.pending(state, before, scraped)
 

@@ -10,7 +10,7 @@ import pytest
 from monitor.cli.times import record_time
 from monitor.jobs import operations
 from monitor.jobs.client import submit_job, wait_for_job
-from monitor.jobs.triggers import Onset
+from monitor.refit.onset import Onset
 from monitor.store.records import JobSpec
 from monitor.store.store import Store
 from tests.support.stores import ANN, Site, drifted, healthy, messages
@@ -90,10 +90,11 @@ def test_with_a_worker_the_command_only_requests_and_says_when_nobody_comes(site
 
 def test_rollbacks_catch_up_go_further_back_each_time_and_pause(site):
     site.drift(drifted(1000))
+    site.ok("promote")
     site.drift(drifted(1000, mixing=2))
     site.add_vectors("b", drifted(30))
     assert site.ok("rollback", "--reason", "bad results")["outcome"] == "rolled_back"
-    assert (site.assert_whole().version, site.state.anchor) == ("v2", "v1")
+    assert (site.assert_whole().version, site.state.anchor) == ("v2", "v2")
     assert "rollback: bad results" in site.ask(Onset(None, {0: 0}))
     assert site.ok("rollback")["version"] == site.assert_whole().version == "v1"
     assert site.cli("rollback")[0] == 1

@@ -2,7 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from monitor.jobs.triggers import Onset, request_refit, request_scheduled, work_due
+from monitor.jobs.triggers import Alert, request_refit, work_due
+from monitor.refit.onset import Onset
 from monitor.store.status import store_status
 from monitor.store.store import Store
 from tests.support.stores import Site, drifted, healthy, location  # noqa: F401
@@ -24,9 +25,9 @@ def test_five_replicas_cause_one_job_and_one_promotion(tmp_path, location):  # n
 
     def replica(_):
         store = Store(location)
-        answer = request_refit(store, config, "v1", "drifted", onset, 5.0)
+        answer = request_refit(store, config.refit, (), Alert("v1", "drifted", onset, 5.0, ""))
         site.work(store)
-        return answer, request_refit(store, config, "v1", "drifted", onset, 5.0)
+        return answer, request_refit(store, config.refit, (), Alert("v1", "drifted", onset, 5.0, ""))
 
     with ThreadPoolExecutor(5) as pool:
         answers = [answer for pair in pool.map(replica, range(5)) for answer in pair]
@@ -96,7 +97,9 @@ def test_false_requests_neither_flood_the_ledger_nor_lock_out_a_real_one(site):
 def test_requests_that_are_not_allowed_write_nothing(site):
     onset, before = Onset(None, {0: 0}), site.events
     assert "does not list shifted" in site.ask(onset, state="shifted")
-    assert "no longer pinned" in request_refit(site.ledgered, site.settings, "v7", "drifted", onset, 5.0)
+    assert "no longer pinned" in request_refit(
+        site.ledgered, site.settings.refit, (), Alert("v7", "drifted", onset, 5.0, "")
+    )
     site.set_refit(mode="manual")
     assert "manual" in site.ask(onset)
     assert not work_due(site.ledgered, site.settings)
@@ -124,11 +127,11 @@ def test_each_scheduled_time_is_answered_once(site):
     site.set_refit(schedule="0 3 * * *")
     site.send(healthy(1000))
     due = site.clock()
-    assert request_scheduled(site.ledgered, site.settings, due).startswith("requested")
+    assert site.schedule(due).startswith("requested")
     site.work()
     assert (site.state.last.outcome, site.state.spent, site.state.setback) == ("dismissed", (), None)
-    assert "already" in request_scheduled(site.ledgered, site.settings, due)
+    assert "already" in site.schedule(due)
     site.send(drifted(1000))
-    request_scheduled(site.ledgered, site.settings, due + 60)
+    site.schedule(due + 60)
     site.work()
     assert (site.state.pin, site.state.anchor) == ("v2", "v1")

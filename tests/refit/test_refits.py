@@ -7,13 +7,14 @@ import pyarrow.parquet as pq
 import pytest
 
 from monitor.jobs.adopt import add_model
-from monitor.jobs.triggers import Onset, request_scheduled
 from monitor.model.fit import fit
 from monitor.model.importers import from_arrays
 from monitor.pca.recall import nearest, recall_at_10
 from monitor.refit.changepoint import last_change_point
 from monitor.refit.offsets import eligible
+from monitor.refit.onset import Onset
 from monitor.refit.pipeline import MAX_DEFERRALS
+from monitor.refit.readback import Readback
 from monitor.schema.rows import Rows
 from monitor.store.reader import load
 from monitor.store.records import JobSpec
@@ -133,7 +134,9 @@ def test_a_refit_forced_soon_after_the_change_takes_only_the_new_rows(tmp_path, 
 
 def test_a_chosen_span_is_kept_whole_unless_it_reaches_back_before_the_change(site):
     def start(*parts):
-        return last_change_point(load(site.store), Rows(np.vstack(parts)), site.settings, chosen=True)
+        return last_change_point(
+            model := load(site.store), model, Rows(np.vstack(parts)), site.loop_settings, chosen=True
+        )
 
     assert start(healthy(3000), drifted(1000)) == 3000
     assert start(drifted(3000, mixing=2), drifted(1000)) == 0
@@ -149,7 +152,7 @@ def test_live_rows_are_healthy_after_a_refit_that_the_stored_rows_pull_on(tmp_pa
 
 def test_a_scheduled_refit_of_a_model_that_still_fits_is_no_rejection(site):
     site.send(healthy(1000))
-    request_scheduled(site.ledgered, site.settings, site.clock())
+    site.schedule()
     site.work()
     assert (site.state.last.outcome, site.state.spent) == ("dismissed", ())
 
@@ -285,7 +288,8 @@ def test_partitions_of_other_replicas_start_by_time_or_else_by_count(site):
             return {0: range(100, 5000), 1: range(3000 if since else 0, 9000), 2: range(50)}
 
     def found(since, offsets):
-        return eligible(Topic(), site.settings, JobSpec("refit", "drifted", since=since, offsets=offsets), None)
+        spec = JobSpec("refit", "drifted", since=since, offsets=offsets)
+        return eligible(Readback(Topic(), None, True, None), site.loop_settings, spec, site.state)[1]
 
     assert found(1.0, {0: 4000}) == {0: range(4000, 5000), 1: range(3000, 9000), 2: range(50)}
     assert found(None, {0: 4000}) == {0: range(4000, 5000), 1: range(8000, 9000), 2: range(50)}

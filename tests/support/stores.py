@@ -20,7 +20,10 @@ from monitor.formats.decoder import open_decoder
 from monitor.jobs import operations
 from monitor.jobs.adopt import add_model
 from monitor.jobs.runner import Runner
-from monitor.jobs.triggers import Onset, request_refit
+from monitor.jobs.triggers import Alert, request_refit, request_scheduled
+from monitor.refit.onset import Onset
+from monitor.refit.policy import needs
+from monitor.refit.settings import LoopSettings
 from monitor.model.detector import judge
 from monitor.model.fit import fit
 from monitor.sources.open import open_replay
@@ -33,18 +36,11 @@ from tests.support.factors import factor_rows, named
 ANN = operations.Author("ann", "testing")
 CORPUS = {"name": "corpus", "kind": "parquet", "input": "corpus", "output": "projected"}
 
+
 _app = typer.Typer()
-for _command in (
-    *(
-        status.status_command,
-        status.history_command,
-        control.refit_command,
-        control.promote_command,
-        control.rollback_command,
-    ),
-    *(control.cancel_command, control.pause_command, control.resume_command, control.sync_command),
-):
-    _app.command(_command.__name__.removesuffix("_command"))(with_config(_command))
+for _name, _command in (vars(status) | vars(control)).items():
+    if _name.endswith("_command"):
+        _app.command(_name.removesuffix("_command"))(with_config(_command))
 
 
 @pytest.fixture(params=["folder", "s3"])
@@ -93,6 +89,10 @@ class Site(Project):
         return ConfigFile(self.folder / "config.yaml").load()
 
     @property
+    def loop_settings(self):
+        return LoopSettings(self.settings.refit, self.settings.window, self.settings.detect)
+
+    @property
     def state(self):
         return self.ledgered.state()
 
@@ -126,7 +126,12 @@ class Site(Project):
         return judge(model, rows, settings.detect)
 
     def ask(self, onset, level=5.0, state="drifted"):
-        return request_refit(self.ledgered, self.settings, self.state.pin, state, onset, level)
+        alert, settings = Alert(self.state.pin, state, onset, level, f"error {level}"), self.settings
+        return request_refit(self.ledgered, settings.refit, needs(settings.reproject), alert)
+
+    def schedule(self, due=None):
+        settings = self.settings
+        return request_scheduled(self.ledgered, settings.refit, needs(settings.reproject), due or self.clock())
 
     def drift(self, values, **request):
         """Send rows, ask as a watcher would, and do the work. Returns the outcome."""

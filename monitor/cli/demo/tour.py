@@ -15,18 +15,21 @@ from monitor.cli.demo.feeds import file_feed, kafka_feed
 from monitor.cli.demo.orders import NAMES, STORY, messages, orders
 from monitor.cli.demo.watcher import Watcher, watcher
 from monitor.config.load import ConfigFile
+from monitor.config.values import Duration
 from monitor.daemon.status import WatcherStatus
 from monitor.errors import DriftmonError
 from monitor.jobs.adopt import add_model
 from monitor.model.fit import fit_tables
 from monitor.schema.features import Matrix
 from monitor.store.reader import load
+from monitor.store.records import Event
 from monitor.store.store import Store
 
 WINDOW, TRAINING, STORED = 500, 10_000, 50_000
+WAIT_SECONDS = 6
 _SETTINGS = {
     "window": {"rows": WINDOW, "seconds": 0},
-    "refit": {"min_rows": 4 * WINDOW},
+    "refit": {"min_rows": 4 * WINDOW, "promote_after": WAIT_SECONDS},
     "reproject": [{"name": "orders", "kind": "parquet", "input": "orders.parquet", "output": "projected"}],
 }
 _COLOURS = {"healthy": "green", "shifted": "yellow", "drifted": "red"}
@@ -61,11 +64,16 @@ class _Tour:
         self._heading(f"3. Drift: {STORY}")
         self._traffic(4, drifted=True)
         self._heading("4. The watcher requests a refit, and a job takes it through the gates")
-        self._refit()
-        self._heading("5. Every stored vector was re-projected before the pin moved")
+        self._gates()
+        self._heading(f"5. People hear first: the drift alerts for {Duration(WAIT_SECONDS)} (by default 30m)")
+        self._hold()
+        self._heading("6. Every stored vector was re-projected before the pin moved")
         self._check_projections()
-        self._heading("6. Recovery: the same traffic, under the new model")
+        self._heading("7. Recovery: the same traffic, under the new model")
         status = self._traffic(3, drifted=True)
+        anchor = self._store.state().anchor
+        self._line(f"{status.version} alerts as unaccepted until someone runs `driftmon promote {status.version}`")
+        self._line(f"until then the pin goes back to {anchor} by itself, if the roadworks and the promotion end")
         self._heading(f"Done: {status.state} on {status.version}, with no restart. Next: driftmon fit YOUR.csv")
 
     def _fit(self) -> None:
@@ -91,18 +99,25 @@ class _Tour:
             self._line(f"{status.version}  ", state, f" {status.window.describe()}{waiting}")
         return status
 
-    def _refit(self) -> None:
-        self._watcher.until(
-            "the refit", lambda now: now.store and now.store.last_job and now.store.last_job.kind == "refit"
-        )
-        result = self._store.state().last
-        assert result
-        for gate in result.gates:
-            self._line(f"{gate.name:<11}{gate.result:<8}{gate.detail}")
-        if result.outcome != "promoted":
-            raise DriftmonError(f"the refit ended as {result.outcome}: {result.detail}")
-        self._watcher.until("the new model", lambda now: now.version == result.version)
-        self._line(f"{result.version} is promoted, and the watcher has adopted it")
+    def _gates(self) -> None:
+        self._watcher.until("the refit", lambda now: self._event("holding", "rejected", "dismissed", "failed"))
+        event = self._event("fitted") or self._event("rejected", "dismissed", "failed")
+        assert event
+        for gate in event.gates:
+            self._line(f"{gate.name:<12}{gate.result:<8}{gate.detail}")
+        if not self._event("holding"):
+            raise DriftmonError(f"the refit ended without a candidate: {event.detail}")
+
+    def _hold(self) -> None:
+        holding = self._event("holding")
+        assert holding
+        self._line(f"holding: {holding.detail}")
+        self._line("meanwhile `driftmon promote` pins it at once, and `driftmon cancel` or `driftmon pause` drops it")
+        self._watcher.until("the new model", lambda now: now.version == holding.version)
+        self._line(f"nobody did, so {holding.version} is promoted, and the watcher has adopted it")
+
+    def _event(self, *names: str) -> Event | None:
+        return next((entry.event for entry in self._store.ledger.entries() if entry.event.event in names), None)
 
     def _check_projections(self) -> None:
         model = load(self._config.store)
