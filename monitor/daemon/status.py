@@ -25,7 +25,7 @@ class Point(msgspec.Struct, frozen=True):
 
 
 class WatcherStatus(msgspec.Struct, frozen=True, kw_only=True):
-    """The body of `/status`. The ingest loop fills the first part, and the daemon adds the rest on each read."""
+    """The body of `/status`. The consumer loop fills the first part, and the daemon adds the rest on each read."""
 
     state: State
     since: float
@@ -40,6 +40,8 @@ class WatcherStatus(msgspec.Struct, frozen=True, kw_only=True):
     counts: CounterValues
     source: SourceStatus
     recent: tuple[Point, ...]
+    patience: int = 1
+    last_unhealthy: Verdict | None = None  # the last window under this model whose finding was not healthy
 
     store: StoreStatus | None = None
     refit: str | None = None  # what came of the last request for a refit
