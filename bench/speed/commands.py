@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 import monitor
 from bench.speed.backlog import fitted, point, topic_of
-from bench.speed.report import ROUNDS, mark, print_table
+from bench.speed.report import ROUNDS, print_table
 from bench.speed.rows import Shape, rounded, table, values
 from monitor.store.envelope import seal
 from monitor.store.store import Store
@@ -21,7 +21,6 @@ from tests.services.kafka import Broker
 from tests.support.daemon import Project
 
 SHAPE = Shape(64, "rounded", rounded)
-QUICK_SECONDS = 0.4
 
 # A command, its input, and its seconds.
 Timings = Iterator[tuple[str, str, float]]
@@ -35,12 +34,11 @@ def run(folder: Path, only: str) -> None:
         if only in name
         for usual, large in zip(*(list(case(folder / f"{name}{scale}", scale)) for scale in (1, 10)), strict=True)
     )
-    print_table("Commands, with start-up", ["Command", "Usual input", "Seconds", "At ten times that", "Target"], rows)
+    print_table("Commands, with start-up", ["Command", "Usual input", "Seconds", "At ten times that"], rows)
 
 
 def _row(command: str, given: str, usual: float, large: float) -> list[str]:
-    quick = mark(f"under {QUICK_SECONDS} s", max(usual, large) < QUICK_SECONDS)
-    return [f"`{command}`", given, f"{usual:.2f}", f"{large:.2f}", quick * (command in ("--help", "status"))]
+    return [f"`{command}`", given, f"{usual:.2f}", f"{large:.2f}"]
 
 
 def _time(project: Project, given: str, *commands: str, rounds: int = 1) -> Timings:

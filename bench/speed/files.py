@@ -43,8 +43,8 @@ def _rows(folder: Path, width: int, kind: str, to_fit: int, to_score: int) -> It
     options = ["--components", COMPONENTS] * (width > WIDEST_OBJECT)
     ours = time_driftmon(folder, "fit", train, "--store", "state{turn}", *options)
     peer = time_peer(folder, "nannyml_files", "fit", train)
-    yield ["`fit`", f"{to_fit:,} × {width:,}, {kind}", *compared(ours, peer, 2)]
+    yield ["`fit`", f"{to_fit:,} × {width:,}, {kind}", *compared(ours, peer)]
     peer = time_peer(folder, "nannyml_files", "calculate", live)
     for command in ("score", "backtest"):
         ours = time_driftmon(folder, command, live, "--store", "state0")
-        yield [f"`{command}`", f"{to_score:,} × {width:,}, {kind}", *compared(ours, peer, 3)]
+        yield [f"`{command}`", f"{to_score:,} × {width:,}, {kind}", *compared(ours, peer)]

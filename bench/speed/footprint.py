@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.speed.backlog import cpu_seconds, fitted, point, rows_read, topic_of, until_read
-from bench.speed.report import mark, print_table
+from bench.speed.report import print_table
 from bench.speed.rows import Shape, rounded
 from bench.speed.stopwatch import memory
 from tests.services.kafka import Broker
@@ -16,7 +16,6 @@ from tests.support.daemon import Project
 
 SHAPE = Shape(64, "rounded", rounded)
 ROWS = 10_000_000
-MOST_MEGABYTES = 120
 IDLE_SECONDS = 15
 MANY_PARTITIONS, THEIR_ROWS = 200, 400_000
 
@@ -26,11 +25,11 @@ def run(folder: Path, only: str) -> None:
     cases = {"load": _under_load, "partitions": _many_partitions, "idle": _idle}
     with Broker(folder / "kafka") as broker:
         rows = (row for name, case in cases.items() if only in name for row in case(project, broker))
-        print_table("The watcher's footprint, at 64 features", ["What", "Measured", "Target"], rows)
+        print_table("The watcher's footprint, at 64 features", ["What", "Measured"], rows)
 
 
 def _memory_row(what: str, megabytes: float) -> list[str]:
-    return [what, f"{megabytes:.0f} MB", mark(f"at most {MOST_MEGABYTES} MB", megabytes <= MOST_MEGABYTES)]
+    return [what, f"{megabytes:.0f} MB"]
 
 
 def _under_load(project: Project, broker: Broker) -> Iterator[list[str]]:
@@ -50,11 +49,10 @@ def _under_load(project: Project, broker: Broker) -> Iterator[list[str]]:
             peak = memory(watcher.process.pid)
     yield _memory_row(f"Peak memory, draining {ROWS:,} rows", peak)
     _, early, *_, late = map(np.median, np.array_split(sizes, 10))
-    flat = mark("within 5%", late <= 1.05 * early)
-    yield ["Memory in the second tenth of them, and in the last", f"{early:.0f} MB, {late:.0f} MB", flat]
+    yield ["Memory in the second tenth of them, and in the last", f"{early:.0f} MB, {late:.0f} MB"]
     median, p99 = np.percentile(scrapes, [50, 99])
     what = f"`/metrics` meanwhile, {len(scrapes):,} scrapes: median, p99"
-    yield [what, f"{median:.0f} ms, {p99:.0f} ms", mark("p99 under 50 ms", p99 < 50)]
+    yield [what, f"{median:.0f} ms, {p99:.0f} ms"]
 
 
 def _many_partitions(project: Project, broker: Broker) -> Iterator[list[str]]:
@@ -69,7 +67,7 @@ def _many_partitions(project: Project, broker: Broker) -> Iterator[list[str]]:
                 rate, peak = THEIR_ROWS / (cpu_seconds(watcher) - began), memory(watcher.process.pid)
         what = f"{MANY_PARTITIONS} partitions, producer batches of up to {kilobytes:,} kB"
         yield _memory_row(f"{what}: peak memory", peak)
-        yield [f"{what}: rows per CPU-second", f"{round(rate, -3):,.0f}", ""]
+        yield [f"{what}: rows per CPU-second", f"{round(rate, -3):,.0f}"]
 
 
 def _idle(project: Project, broker: Broker) -> Iterator[list[str]]:
@@ -81,4 +79,4 @@ def _idle(project: Project, broker: Broker) -> Iterator[list[str]]:
                 began = cpu_seconds(watcher)
                 time.sleep(IDLE_SECONDS)
                 share = (cpu_seconds(watcher) - began) / IDLE_SECONDS
-            yield [f"Idle, {client}", f"{share:.2%} of a core", mark("under 1%", share < 0.01)]
+            yield [f"Idle, {client}", f"{share:.2%} of a core"]

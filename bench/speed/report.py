@@ -13,15 +13,6 @@ def print_table(title: str, head: Sequence[str], rows: Iterable[Sequence[str]]) 
         print(f"| {' | '.join(row)} |", flush=True)
 
 
-def mark(target: str, met: bool) -> str:
-    return f"{target}: {'met' if met else '**missed**'}"
-
-
 def times(ratio: float) -> str:
     """Cut, not rounded, so that it never shows as more."""
     return f"{int(ratio * 10) / 10}x"
-
-
-def against(ratio: float, target: float) -> list[str]:
-    """The cells for a ratio and its target."""
-    return [times(ratio), mark(f"{target:g}x", ratio >= target)]

@@ -9,9 +9,9 @@ from subprocess import PIPE
 from typing import NamedTuple
 
 from bench.peers import BENCH, peers_environment, peers_python
-from bench.speed.report import ROUNDS, against
+from bench.speed.report import ROUNDS, times
 
-HEAD = ["driftmon, s", "Peer, s", "Ratio", "Target", "By CPU time", "With start-up"]
+HEAD = ["driftmon, s", "Peer, s", "Ratio", "By CPU time", "With start-up"]
 
 
 class Timing(NamedTuple):
@@ -46,6 +46,6 @@ def time_peer(folder: Path, module: str, *arguments: object) -> Timing:
     return _timed(peers_python(), folder, f"peers.{module}", ROUNDS, *arguments)
 
 
-def compared(ours: Timing, peer: Timing, target: float) -> list[str]:
+def compared(ours: Timing, peer: Timing) -> list[str]:
     ratios = [f"{peer.cpu / ours.cpu:.1f}x", f"{peer.whole / ours.whole:.1f}x"]
-    return [f"{ours.wall:.3f}", f"{peer.wall:.3f}", *against(peer.wall / ours.wall, target), *ratios]
+    return [f"{ours.wall:.3f}", f"{peer.wall:.3f}", times(peer.wall / ours.wall), *ratios]

@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 from bench.peers import peers_python
 from bench.speed.backlog import drain, fitted, point, size_of, topic_of
-from bench.speed.report import ROUNDS, against, print_table, times
+from bench.speed.report import ROUNDS, print_table, times
 from bench.speed.rows import SHAPES, Shape
 from bench.speed.timing import start_module
 from tests.services.kafka import Broker
 from tests.support.daemon import Project
 
-HEAD = ["Messages", "driftmon", "Assembled", "Ratio", "Target"]
-HEAD += ["With confluent", "Tuned script", "Ratio", "Target", "Ceiling"]
+HEAD = ["Messages", "driftmon", "Assembled", "Ratio", "With confluent", "Tuned script", "Ratio", "Ceiling"]
 
 # Drains its topic once, and gives its rows per CPU-second.
 Runner = Callable[[], float]
@@ -26,15 +25,13 @@ Runner = Callable[[], float]
 class Contest(NamedTuple):
     backlog: int  # messages
     assembled_backlog: int  # fewer, so that its drain takes about as long
-    over_assembled: float
-    over_tuned: float
 
 
 CONTESTS = {
-    16: Contest(1_000_000, 150_000, 2, 1),
-    64: Contest(400_000, 50_000, 3, 2),
-    384: Contest(150_000, 30_000, 5, 2),
-    1024: Contest(50_000, 12_000, 5, 2),
+    16: Contest(1_000_000, 150_000),
+    64: Contest(400_000, 50_000),
+    384: Contest(150_000, 30_000),
+    1024: Contest(50_000, 12_000),
 }
 
 
@@ -47,7 +44,7 @@ def run(folder: Path, only: str) -> None:
 def _row(folder: Path, broker: Broker, shape: Shape) -> list[str]:
     project, contest = fitted(folder, shape), CONTESTS[shape.width]
     with ExitStack() as stack:
-        warm_up, long, short = (stack.enter_context(topic_of(broker, shape, count)) for count in (1000, *contest[:2]))
+        warm_up, long, short = (stack.enter_context(topic_of(broker, shape, count)) for count in (1000, *contest))
         default, assembled = _in_turns(
             _driftmon(project, broker, warm_up, long, "kafka-python"),
             _peer(peers_python(), folder, "assembled", broker, short),
@@ -57,12 +54,12 @@ def _row(folder: Path, broker: Broker, shape: Shape) -> list[str]:
             _peer(peers_python(), folder, "tuned", broker, long),
             _peer(sys.executable, folder, "bare", broker, long),
         )
-    cells = _cells(default, assembled, contest.over_assembled) + _cells(confluent, tuned, contest.over_tuned)
+    cells = _cells(default, assembled) + _cells(confluent, tuned)
     return [shape.name, *cells, times(bare / tuned)]
 
 
-def _cells(ours: float, theirs: float, target: float) -> list[str]:
-    return [f"{round(ours, -2):,.0f}", f"{round(theirs, -2):,.0f}", *against(ours / theirs, target)]
+def _cells(ours: float, theirs: float) -> list[str]:
+    return [f"{round(ours, -2):,.0f}", f"{round(theirs, -2):,.0f}", times(ours / theirs)]
 
 
 def _in_turns(*entrants: AbstractContextManager[Runner]) -> list[float]:
