@@ -12,17 +12,17 @@ from monitor.cli.options import Json
 from monitor.cli.output import say, tell
 from monitor.cli.progress import ProgressBar
 from monitor.cli.times import duration, format_time, record_time
+from monitor.config.model import ModelConfig
 from monitor.config.root import Config
 from monitor.errors import InputError, Refused, Unavailable
 from monitor.jobs import operations
 from monitor.jobs.client import require_targets, submit_job, wait_for_job
 from monitor.jobs.lease import identity
+from monitor.jobs.pins import rollback_target
 from monitor.refit.policy import needs
+from monitor.refit.settings import LoopSettings
 from monitor.store.ledger import Transition
 from monitor.store.records import Entry, JobKind, JobResult, JobSpec, LedgerState, Span
-from monitor.refit.settings import LoopSettings
-from monitor.jobs.pins import rollback_target
-from monitor.config.model import ModelConfig
 from monitor.store.store import Store
 
 MAX_REASON = 1000
@@ -131,7 +131,9 @@ def promote_command(
 
 def rollback_command(
     config: Config,
-    version: Annotated[str | None, typer.Argument(help="Default: the anchor if the pin is unaccepted, or else the one before.")] = None,
+    version: Annotated[
+        str | None, typer.Argument(help="Default: the anchor if the pin is unaccepted, or else the one before.")
+    ] = None,
     reason: ReasonOption = _NO_REASON,
     pause_for: Annotated[str, typer.Option(metavar="TIME", help="How long automatic refits then pause.")] = "7d",
     wait: Wait = True,
@@ -142,7 +144,10 @@ def rollback_command(
     if not (version := version or rollback_target(state)):
         hint = "; `driftmon cancel` ends the job in hand" if state.job or state.waiting else ""
         raise Refused(f"no version was pinned before {store.pin(state)}, so there is none to roll back to{hint}")
-    spec, seconds = JobSpec("rollback", version=version, needs=needs(config.reproject)), duration(pause_for, "--pause-for")
+    spec, seconds = (
+        JobSpec("rollback", version=version, needs=needs(config.reproject)),
+        duration(pause_for, "--pause-for"),
+    )
     record = store.describe(version, state)
     submit = partial(operations.rollback, spec=spec, by=_author(reason), record=record, seconds=seconds)
     try:
@@ -226,7 +231,9 @@ def _learning(
 ) -> JobSpec:
     """The spec of a job that learns from the source's rows."""
     (since, until), gates = span, tuple(sorted(set(overrides or ())))
-    return JobSpec(kind, since=since, until=until, overrides=gates, needs=needs(config.reproject), components=components)
+    return JobSpec(
+        kind, since=since, until=until, overrides=gates, needs=needs(config.reproject), components=components
+    )
 
 
 def _learn(store: Store, config: Config, spec: JobSpec, reason: str, wait: bool, as_json: bool) -> None:

@@ -30,7 +30,9 @@ def add_model(
     if not state.store_id:
         store.verify()
     version = store.add_version(model)
-    job = _queue(store, config, JobSpec("fit", version=version, promote=promote, needs=needs(config.reproject)), reason, report)
+    job = _queue(
+        store, config, JobSpec("fit", version=version, promote=promote, needs=needs(config.reproject)), reason, report
+    )
     result = wait_for_job(store, config, job, True, report)
     if result.outcome not in ("promoted", "proposed"):
         raise Refused(f"{version} is stored but not ready ({result.detail}); `driftmon promote {version}` tries again")

@@ -8,7 +8,7 @@ from monitor.config.values import Duration
 from monitor.errors import Refused
 from monitor.jobs import pins, state_machine
 from monitor.store.ledger import Change, Slot
-from monitor.store.records import Event, Job, JobResult, JobSpec, LedgerState, Pause, RetainedVersion, Span
+from monitor.store.records import Event, Job, JobSpec, LedgerState, Pause, RetainedVersion, Span
 
 # The state is repeated in every entry. Past this many spans the two oldest become one, which ignores more.
 MAX_IGNORED = 50
@@ -39,7 +39,9 @@ def submit(state: LedgerState, slot: Slot, spec: JobSpec, by: Author, record: Re
     if spec.kind == "sync" and state.job and state.job.spec.kind in ("refit", "return"):
         raise Busy(state.job)
     displaced = [state.job] if spec.kind == "sync" else [state.job, state.waiting]
-    ended, state = state_machine.cancel_jobs(state, slot, displaced, f"superseded by {by.actor}'s {spec.kind} (job {slot.number})")
+    ended, state = state_machine.cancel_jobs(
+        state, slot, displaced, f"superseded by {by.actor}'s {spec.kind} (job {slot.number})"
+    )
     job = state_machine.new_job(state, slot, spec, *by)
     if record and spec.kind == "fit":
         record = replace(record, entry=slot.number)

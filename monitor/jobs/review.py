@@ -30,15 +30,10 @@ def review(
         return judge_each(store.model(version, state), windows, settings.detect)
 
     pinned, triggers = judge_each(pin, windows, settings.detect), settings.refit.triggers
-    if state.anchor and may_return(state, settings.refit, now):
-        if anchor_fits(anchored := under(state.anchor), pinned, triggers, state.refreshed):
-            spec = JobSpec("return", "recovered", state.anchor, needs=needs)
-            reason = f"{state.anchor} fits the newest rows again: {anchored[-1].describe()}"
-            record = store.describe(state.anchor, state)
-            request = partial(state_machine.request_return, seen=state, spec=spec, record=record)
-            store.ledger.append(partial(request, actor=identity("runner"), reason=reason))
-            return None
-    if job and job.candidate:
+    anchored = under(state.anchor) if state.anchor and may_return(state, settings.refit, now) else None
+    if anchored and anchor_fits(anchored, pinned, triggers, state.refreshed):
+        _request_return(store, state, needs, anchored[-1])
+    elif job and job.candidate:
         if not any(changed(verdict, job.spec.trigger) for verdict in pinned):
             store.ledger.append(_end(job, "dismissed", f"the change has passed, so {state.pin} stays", pinned))
         elif wait_is_over(job, now):
@@ -46,6 +41,13 @@ def review(
     elif proposal_may_lapse(state, settings.refit) and all(verdict.finding == "healthy" for verdict in pinned):
         store.ledger.append(partial(state_machine.withdraw, seen=state, actor=identity("runner")))
     return None
+
+
+def _request_return(store: Store, state: LedgerState, needs: tuple[str, ...], verdict: Verdict) -> None:
+    assert state.anchor
+    spec, record = JobSpec("return", "recovered", state.anchor, needs=needs), store.describe(state.anchor, state)
+    request = partial(state_machine.request_return, seen=state, spec=spec, record=record, actor=identity("runner"))
+    store.ledger.append(partial(request, reason=f"{state.anchor} fits the newest rows again: {verdict.describe()}"))
 
 
 def _still_called_for(store: Store, job: Job, pinned: Sequence[Verdict], candidate: Sequence[Verdict]) -> bool:

@@ -55,7 +55,9 @@ def refit(
         choice=choice.reason,
     )
     warnings = (*assemble.skipped(Counter(live.problems.values())), *diagnose(pca, training, features.names))
-    baseline = calibrate(pca, features, live, lambda fold: training.fit_without(fold, pca.k), (anchor or parent).baseline)
+    baseline = calibrate(
+        pca, features, live, lambda fold: training.fit_without(fold, pca.k), (anchor or parent).baseline
+    )
     gain, scores = assemble.gain(pca, recipe), assemble.sample_scores(pca, training)
     return Model(features, pca, gain, baseline, kept, provenance, warnings, scores)
 

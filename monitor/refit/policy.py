@@ -43,9 +43,9 @@ def obstacle(state: LedgerState, config: RefitConfig, now: float) -> str | None:
 def may_return(state: LedgerState, config: RefitConfig, now: float) -> bool:
     """A return undoes a refit, so neither the cooldown nor the budget holds it back. A person's word does."""
     last = state.last
-    if last and last.kind == "return" and last.outcome != "returned":
-        if abs(now - last.time) < min(config.cooldown, RETURN_AGAIN):
-            return False
+    failed = last.time if last and last.kind == "return" and last.outcome != "returned" else None
+    if failed is not None and abs(now - failed) < min(config.cooldown, RETURN_AGAIN):
+        return False
     return state.unaccepted and config.mode_for(state.imported) == "auto" and not state.paused(now)
 
 

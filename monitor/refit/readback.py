@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from monitor.config.source import SourceConfig
 from monitor.errors import InputError
 from monitor.formats.decoder import decode_batch, open_decoder
-from monitor.sources.sampling import rows_per_message
 from monitor.schema.batch import Batch
 from monitor.schema.features import Features
 from monitor.schema.messages import NO_MESSAGES, Messages
 from monitor.schema.rows import Rows
 from monitor.sources.base import Replay
 from monitor.sources.open import open_replay
+from monitor.sources.sampling import rows_per_message
 
 Decode = Callable[[Messages], Batch]
 

@@ -7,14 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.detection.verdict import State
-from monitor.model.detector import WindowedDetector
 from monitor.model.model import Model
 from monitor.refit.changepoint import last_change_point, trending
 from monitor.refit.gates import windows
 from monitor.refit.offsets import OffsetRanges, TooFewRows, eligible, fewest_rows, size, without_ignored
 from monitor.refit.readback import Readback
 from monitor.refit.settings import LoopSettings
-from monitor.schema.batch import Batch
 from monitor.schema.features import Matrix
 from monitor.schema.messages import Messages
 from monitor.schema.rows import Rows

@@ -6,8 +6,8 @@ from typing import Literal
 import msgspec
 
 from monitor.errors import Corrupt
-from monitor.store.heartbeats import Heartbeat, MaintenanceReport
-from monitor.store.records import Claim, Entry, Gate, Job, JobKind, JobResult, LedgerState, Pause, Span
+from monitor.store.heartbeats import Heartbeat
+from monitor.store.records import Claim, Entry, Gate, Job, JobKind, JobResult, Pause, Span
 from monitor.store.store import Projections, Store
 from monitor.store.target_status import TargetStatus, target_statuses
 

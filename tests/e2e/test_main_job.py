@@ -100,7 +100,9 @@ def test_a_refit_is_forced_with_and_without_a_daemon_and_a_model_is_fitted_from_
 
 def test_five_replicas_that_see_one_drift_cause_one_job(kafka, tmp_path):
     topic, traffic = kafka.topic(5), Traffic()
-    project = fitted_project(tmp_path, source=kafka_source(kafka, topic), refit={"min_rows": 1500, "cooldown": 0, "promote_after": 0})
+    project = fitted_project(
+        tmp_path, source=kafka_source(kafka, topic), refit={"min_rows": 1500, "cooldown": 0, "promote_after": 0}
+    )
     with ExitStack() as stack:
         watchers = [stack.enter_context(project.watcher()) for _ in range(5)]
         eventually(lambda: all(len(w.ready()["source"]["partitions"]) == 1 for w in watchers), 120)

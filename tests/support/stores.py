@@ -21,11 +21,11 @@ from monitor.jobs import operations
 from monitor.jobs.adopt import add_model
 from monitor.jobs.runner import Runner
 from monitor.jobs.triggers import Alert, request_refit, request_scheduled
+from monitor.model.detector import judge
+from monitor.model.fit import fit
 from monitor.refit.onset import Onset
 from monitor.refit.policy import needs
 from monitor.refit.settings import LoopSettings
-from monitor.model.detector import judge
-from monitor.model.fit import fit
 from monitor.sources.open import open_replay
 from monitor.store.reader import load
 from monitor.store.records import JobSpec
