@@ -27,6 +27,11 @@ class WithoutIgnored:
         """True offsets as this replay counts them."""
         return {p: range(self._closed_up(p, span.start), self._closed_up(p, span.stop)) for p, span in ranges.items()}
 
+    def true_ranges(self, ranges: Mapping[int, range]) -> dict[int, range]:
+        """The true offsets from the first to the last of each range."""
+        pieces = {p: [piece for piece in self._true(p, span) if piece] or [span] for p, span in ranges.items()}
+        return {p: range(found[0].start, found[-1].stop) for p, found in pieces.items()}
+
     def extent(self, since: float | None = None, until: float | None = None) -> dict[int, range]:
         return self.closed_up(self._replay.extent(since, until))
 
