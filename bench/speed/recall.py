@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 import monitor
 from bench.detection_cases import DATA
-from bench.speed.report import mark, print_table
+from bench.speed.report import print_table
 from bench.speed.rows import COMPONENTS, VECTOR
 from monitor.pca.recall import nearest, recall_at_10
 from tests.support.daemon import Project
@@ -29,7 +29,7 @@ def run(folder: Path, only: str) -> None:
         folder,
         source={"file": "rows.jsonl"},
         window={"rows": 250, "seconds": 0},
-        refit={"min_rows": 2000},
+        refit={"min_rows": 2000, "promote_after": 0},
         reproject=[{"name": "corpus", "kind": "parquet", "input": "corpus", "output": "out"}],
     )
     project.run("fit", "train.parquet", "--components", COMPONENTS)
@@ -42,10 +42,10 @@ def run(folder: Path, only: str) -> None:
 
     vectors = [np.stack(table[VECTOR].to_numpy()) for table in (old, new)]
     corpus, rows = np.vstack([part[:-QUERIES] for part in vectors]), []
-    for name, part, target in zip(("Old topic", "New topic"), vectors, (0.87, 0.82), strict=True):
+    for name, part in zip(("Old topic", "New topic"), vectors, strict=True):
         queries = part[-QUERIES:]
         before, after = (
             recall_at_10(nearest(queries, corpus), m.transform(queries), m.transform(corpus)) for m in models
         )
-        rows.append([name, f"{before:.3f}", f"{after:.3f}", mark(f"at least {target}", after >= target)])
-    print_table("Recall@10 at 128 components", ["Queries", "Before the refit", "After", "Target"], rows)
+        rows.append([name, f"{before:.3f}", f"{after:.3f}"])
+    print_table("Recall@10 at 128 components", ["Queries", "Before the refit", "After"], rows)

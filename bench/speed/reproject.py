@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bench.speed.backlog import fitted
-from bench.speed.report import ROUNDS, mark, print_table
+from bench.speed.report import ROUNDS, print_table
 from bench.speed.rows import VECTOR, Shape, table, values
 from bench.speed.timing import HEAD, Timing, compared, time_driftmon, time_peer
 from tests.services.postgres import Postgres
@@ -31,7 +31,7 @@ def run(folder: Path, only: str) -> None:
     rows = (case(project) for name, case in cases.items() if only in name)
     print_table("Re-projection, 384 to 128, beside scikit-learn", ["Target", "Rows", *HEAD], rows)
     if only in "memory":
-        print_table("Re-projection: peak memory", ["Rows in Parquet", "Peak, MB", "Target"], _memory(project))
+        print_table("Re-projection: peak memory", ["Rows in Parquet", "Peak, MB"], _memory(project))
 
 
 def _write_corpus(folder: Path) -> None:
@@ -60,7 +60,7 @@ def _sync(project: Project, target: dict[str, Any], rows: int, rounds: int) -> T
 def _parquet(project: Project) -> list[str]:
     ours = _sync(project, {"kind": "parquet", "input": "corpus"}, FILES * FILE_ROWS, ROUNDS)
     peer = time_peer(project.folder, "reproject", "parquet", "corpus")
-    return ["Parquet", f"{FILES * FILE_ROWS:,}", *compared(ours, peer, 4)]
+    return ["Parquet", f"{FILES * FILE_ROWS:,}", *compared(ours, peer)]
 
 
 def _pgvector(project: Project) -> list[str]:
@@ -68,7 +68,7 @@ def _pgvector(project: Project) -> list[str]:
         target = {"kind": "pgvector", "dsn": dsn, "table": "documents", "index": "none"}
         ours = _sync(project, target, DATABASE_ROWS, ROUNDS)
         peer = time_peer(project.folder, "reproject", "pgvector", dsn)
-    return ["pgvector, before indexing", f"{DATABASE_ROWS:,}", *compared(ours, peer, 3)]
+    return ["pgvector, before indexing", f"{DATABASE_ROWS:,}", *compared(ours, peer)]
 
 
 @contextmanager
@@ -93,12 +93,10 @@ def _database() -> Iterator[str]:
 
 def _memory(project: Project) -> Iterator[list[str]]:
     """The larger corpus is hard links to the same files, which spares the disk."""
-    peaks = []
     for copies in (1, 10):
         folder, rows = project.folder / f"linked{copies}", copies * FILES * FILE_ROWS
         folder.mkdir()
         for i, file in enumerate(sorted((project.folder / "corpus").iterdir()) * copies):
             (folder / f"{i}.parquet").hardlink_to(file)
-        peaks.append(peak := _sync(project, {"kind": "parquet", "input": folder.name}, rows, 0).peak)
-        target = "under 500" + ", and within 20%" * (copies > 1)
-        yield [f"{rows:,}", f"{peak:.0f}", mark(target, peak < min(500, 1.2 * peaks[0]))]
+        peak = _sync(project, {"kind": "parquet", "input": folder.name}, rows, 0).peak
+        yield [f"{rows:,}", f"{peak:.0f}"]

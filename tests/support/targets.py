@@ -82,9 +82,9 @@ def read_files(urls):
 def assert_projects(found, model, raw):
     """`found` is (id, projection) pairs, and `raw` maps ids to vectors. The expected values come from plain algebra."""
     assert sorted(name for name, _ in found) == sorted(raw)
-    values = np.array([raw[name] for name, _ in found], dtype=float)
+    values = np.array([raw[name] for name, _ in found], dtype=float).reshape(-1, model.features.width)
     expected = (values - model.pca.mean) / model.pca.scale @ model.components.T
-    np.testing.assert_allclose([projection for _, projection in found], expected, atol=1e-3)
+    np.testing.assert_allclose(np.reshape([projection for _, projection in found], (-1, model.k)), expected, atol=1e-3)
 
 
 class Place:

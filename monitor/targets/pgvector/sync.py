@@ -20,7 +20,7 @@ from monitor.pca.threads import threads
 from monitor.store.generation import Generation
 from monitor.targets.base import Fence
 from monitor.targets.pgvector.binary_copy import Copied, copy_out
-from monitor.targets.pgvector.database import Database
+from monitor.targets.pgvector.database import Database, compose
 from monitor.targets.pgvector.fencing import FencedRelations
 from monitor.targets.pgvector.raw import Raw
 from monitor.targets.pgvector.tables import CURSOR_COLUMNS, LACKING, SAME_ROW, Cursor, Encoded, Tables
@@ -67,10 +67,11 @@ class Sync:
         self._run("SET TRANSACTION SNAPSHOT {exported}", exported=exported)
         self._relations.hold(self._fence)
         total, without_id = self._count(reader)
-        done = self._delete_stale()
+        done = self._delete_stale(doubtful := self._doubtful())
         self._fence.progress(done, total)
         layout = self._raw.layout(self._model.features.width)
-        with closing(copy_out(reader, self.tables.query(LACKING), layout)) as batches:
+        kept = self.tables.query("(SELECT * FROM {table} WHERE NOT ({doubtful}))", doubtful=doubtful)
+        with closing(copy_out(reader, self.tables.query(LACKING, table=kept), layout)) as batches:
             for count in self._load_shards(batches, live):
                 self._fence.check()
                 self._fence.progress(done := done + count, total)
@@ -140,14 +141,17 @@ class Sync:
             )
         return total, total - named
 
-    def _delete_stale(self) -> int:
+    def _doubtful(self) -> sql.Composable:
+        """Of stored rows. Earlier rules let zero vectors in, so all that project to that point are judged again."""
+        if self.tables.cursor() or self._model.features.numbers:
+            return sql.Literal(False)
+        origin = self._model.transform(np.zeros((1, self._model.features.width)))
+        reach = float(tolerance(self._model, origin)[0])
+        return compose("projection <-> {origin}::vector <= {reach}", origin=str(origin[0].tolist()), reach=reach)
+
+    def _delete_stale(self, doubtful: sql.Composable) -> int:
         """The number of rows that stay. Rejected rows are judged again each time."""
-        if not (self.tables.cursor() or self._model.features.numbers):
-            # Earlier rules let zero vectors in. Any other row that projects to the same point is loaded again.
-            origin = self._model.transform(np.zeros((1, self._model.features.width)))
-            query = "DELETE FROM {table} WHERE projection <-> {origin}::vector <= {reach}"
-            self._run(query, origin=str(origin[0].tolist()), reach=float(tolerance(self._model, origin)[0]))
-        self._run("DELETE FROM {cursor}; DELETE FROM {rejected}")
+        self._run("DELETE FROM {cursor}; DELETE FROM {rejected}; DELETE FROM {table} WHERE {which}", which=doubtful)
         if self._run("SELECT 1 FROM {table} LIMIT 1"):
             self._run(f"DELETE FROM {{table}} t WHERE NOT EXISTS (SELECT FROM {{rows}} s WHERE {SAME_ROW})")
         return int(self._run("SELECT count(*) FROM {table}")[0][0])
