@@ -1,12 +1,15 @@
 """What the watcher makes of a store that reads but does not write, or that never answers."""
 
 import threading
+import time
 
 import pytest
 
 import monitor
 from monitor.config.load import ConfigFile
+from monitor.daemon.consumer_loop import ConsumerLoop
 from monitor.daemon.model_reloader import HUNG_SECONDS, ModelReloader
+from monitor.daemon.processor import Clocks
 from monitor.errors import Unavailable
 from monitor.jobs.adopt import add_model
 from monitor.storage.local import Folder
@@ -40,13 +43,13 @@ class Rig:
         self.now, self.disk = 0.0, Disk(folder)
         self.config = ConfigFile(settings=(f"store={folder}",)).load()
         add_model(Store(folder), self.config, monitor.fit(Traffic().columns(600)), promote=True, reason="a test")
-        self.follower = ModelReloader(Store(folder, objects=self.disk), lambda: self.now)
+        self.reloader = ModelReloader(Store(folder, objects=self.disk), lambda: self.now)
 
     def tick(self, seconds=1):
         self.now += seconds
-        self.follower.follow(self.config)
-        self.follower.try_writing(self.config)
-        return self.follower.store_error
+        self.reloader.follow(self.config)
+        self.reloader.try_writing(self.config)
+        return self.reloader.store_error
 
 
 @pytest.fixture
@@ -66,7 +69,7 @@ def test_a_full_store_shows_though_no_refit_is_wanted(rig):
 def test_a_watcher_that_starts_on_a_full_store_still_gets_its_model_and_logs_once(rig, caplog):
     rig.disk.full = True
     assert all("No space" in rig.tick() for _ in range(5))
-    assert rig.follower.setup.model.version == "v1"
+    assert rig.reloader.setup.model.version == "v1"
     assert caplog.text.count("cannot use the store") == 1
 
 
@@ -74,12 +77,24 @@ def test_a_store_that_never_answers_shows(rig):
     rig.tick()
     rig.disk.mounted.clear()
     rig.disk.asked.clear()
-    following = threading.Thread(target=rig.follower.follow, args=[rig.config])
+    following = threading.Thread(target=rig.reloader.follow, args=[rig.config])
     following.start()
     assert rig.disk.asked.wait(60)
-    assert rig.follower.store_error is None
+    assert rig.reloader.store_error is None
     rig.now += HUNG_SECONDS + 1
-    assert "has not answered" in rig.follower.store_error
+    assert "has not answered" in rig.reloader.store_error
     rig.disk.mounted.set()
     following.join()
-    assert rig.follower.store_error is None
+    assert rig.reloader.store_error is None
+
+
+def test_a_scheduled_refit_is_requested_once_the_store_is_back(rig):
+    snapshot = ConsumerLoop(None, Clocks(time.monotonic, time.time)).snapshot
+    rig.tick()
+    rig.disk.full = True
+    rig.reloader.request_scheduled(rig.config)
+    rig.reloader.request(rig.config, snapshot)
+    assert "No space" in rig.reloader.store_error
+    rig.disk.full = False
+    rig.reloader.request(rig.config, snapshot)
+    assert Store(rig.config.store).state().waiting.spec.trigger == "schedule"

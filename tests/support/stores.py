@@ -151,6 +151,18 @@ class Site(Project):
             pass
         runner.close()
 
+    def later(self, seconds=60, values=None):
+        """Let time pass and rows come, and do what is then due. Returns the state."""
+        self.clock.offset += seconds
+        if values is not None:
+            self.send(values)
+        self.work()
+        return self.state
+
+    @property
+    def versions(self):
+        return sorted(path.stem for path in (self.store / "models").iterdir())
+
     def cli(self, *arguments):
         """Returns the exit status, standard output, and standard error with any message."""
         done = CliRunner().invoke(_app, [*arguments, "--config", str(self.folder / "config.yaml")])
