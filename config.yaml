@@ -9,7 +9,7 @@ source:
   # kafka:
   #   bootstrap_servers: [127.0.0.1:9092]
   #   topic: features
-  #   group_id: driftmon          # one group for each monitor, and not the application's
+  #   group_id: my-monitor        # default: driftmon-<the store's id>. Never the application's group
   #   start: latest               # where a new group begins: latest | earliest
   #   client: kafka-python        # or confluent, which is faster on vectors
   format: json                    # json | avro | protobuf | float32
@@ -31,6 +31,7 @@ detect:
 refit:
   # mode: auto                    # auto | approve | manual. Unset is auto, or approve for an imported model
   triggers: [drifted]             # add `shifted` to refit on that too
+  promote_after: 30m              # how long a drift alerts before an automatic refit is pinned
   runner: inline                  # inline: a child of the watcher | worker: only in `driftmon worker`
   min_rows: 5000
   max_rows: 200000

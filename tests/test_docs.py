@@ -9,7 +9,7 @@ import typer.main
 
 from monitor.cli.main import app
 from monitor.config.root import Config
-from monitor.daemon.metrics import METRICS
+from monitor.daemon.metrics.declared import METRICS
 from tests.services.tools import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])

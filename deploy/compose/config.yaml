@@ -4,8 +4,8 @@ source:
 model: {components: 5} # three hidden factors, and room for the two features that change
 window: {rows: 1000, seconds: 10}
 refit:
-  # Three minutes of traffic, so that there is time to see the alert before the refit ends it.
-  min_rows: 36000
+  min_rows: 10000
+  promote_after: 4m # the default is 30m. This leaves just time to see the alert, which waits 2m
   cooldown: 5m
   max_per_day: 200
 reproject:

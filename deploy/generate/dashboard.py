@@ -42,7 +42,6 @@ def _answers() -> list[Tree]:
     doing = {
         "now: {{kind}}, {{phase}}": "group by (kind, phase) (driftmon_job_info)",
         "no job in hand": "group(driftmon_paused) unless group(driftmon_job_info)",
-        "{{version}} awaits approval": "group by (version) (driftmon_candidate_info)",
         "automatic refits are paused": "group(driftmon_paused == 1)",
         "last: {{kind}}, {{outcome}}": "group by (kind, outcome) (driftmon_last_job_info)",
         "model {{version}}": "group by (version) (driftmon_model_info)",
@@ -52,6 +51,25 @@ def _answers() -> list[Tree]:
         figure("Since when?", 4, since, "dateTimeFromNow"),
         shares("Which features?", 8, features, otherwise="none to blame"),
         sentences("What is being done?", 7, doing),
+    ]
+
+
+def _decision() -> list[Tree]:
+    holding = 'driftmon_job_info{phase="holding"}'
+    held = f"driftmon_job_candidate_info and on (instance) {holding}"
+    unaccepted = "driftmon_pin_info and on (instance) driftmon_pin_unaccepted == 1"
+    versions = {
+        "{{version}} is about to be pinned: driftmon promote {{version}}, or driftmon pause": held,
+        "{{version}} is pinned and not accepted: driftmon promote {{version}}, or driftmon rollback": unaccepted,
+        "{{version}} awaits approval: driftmon promote {{version}}, or driftmon cancel": "driftmon_candidate_info",
+    }
+    waiting = {legend: f"group by (version) ({expr})" for legend, expr in versions.items()}
+    waiting["nothing"] = f"group(driftmon_paused) unless group({' or '.join(versions.values())})"
+    left = f"clamp_min(min(driftmon_job_promote_timestamp_seconds and on (instance) {holding}) - time(), 0)"
+    return [
+        sentences("What awaits a decision?", 16, waiting),
+        figure("Time until the pin moves", 4, left, "s"),
+        figure("Error over the anchor's limit", 4, "driftmon:anchor_ratio", "short"),
     ]
 
 
@@ -78,10 +96,12 @@ def _quality() -> list[Tree]:
     invalid = {"{{reason}}": _rate("driftmon_invalid_rows_total", "reason") + " > 0"}
     missing = {"{{feature}}": f"topk(10, {_rate('driftmon_missing_values_total', 'feature')})"}
     replicas = {"{{state}}": "sum by (state) (driftmon_state) > 0"}
+    partitions = {"assigned": "sum(driftmon_source_partitions)", "offline": "sum(driftmon_source_partitions_offline)"}
     return [
-        chart("Invalid rows a second", 8, invalid),
-        chart("Missing values a second", 8, missing),
-        chart("Replicas in each state", 8, replicas),
+        chart("Invalid rows a second", 6, invalid),
+        chart("Missing values a second", 6, missing),
+        chart("Replicas in each state", 6, replicas),
+        chart("Partitions", 6, partitions),
     ]
 
 
@@ -93,11 +113,16 @@ def _jobs() -> list[Tree]:
         "{{target}}": "max by (target) (driftmon_projection_rows)",
         "{{target}}, rejected": "max by (target) (driftmon_projection_rejected_rows)",
     }
-    age = {"{{target}}": "time() - max by (target) (driftmon_projection_checked_timestamp_seconds)"}
+    age = {"{{target}}": "time() - max by (target) (driftmon_projection_current_timestamp_seconds)"}
+    recall = {
+        "{{target}}, recent {{sample}}": "min by (target, sample) (driftmon_projection_recall_ratio)",
+        "{{target}}, {{sample}}: baseline": "max by (target, sample) (driftmon_projection_recall_baseline_ratio)",
+    }
     return [
-        chart("Progress of the job's step", 8, {"{{kind}}, {{phase}}": progress}, "percentunit"),
-        chart("Projected rows", 8, rows),
-        chart("Time since projections were checked", 8, age, "s"),
+        chart("Progress of the job's step", 6, {"{{kind}}, {{phase}}": progress}, "percentunit"),
+        chart("Projected rows", 6, rows),
+        chart("How stale projections may be", 6, age, "s"),
+        chart("Recall@10 of the projections", 6, recall),
     ]
 
 
@@ -141,5 +166,5 @@ def dashboard() -> Tree:
         "time": {"from": "now-3h", "to": "now"},
         "templating": {"list": variables},
         "annotations": {"list": [marks]},
-        "panels": laid_out([_answers(), _error(), _detail(), _quality(), _jobs(), _load()]),
+        "panels": laid_out([_answers(), _decision(), _error(), _detail(), _quality(), _jobs(), _load()]),
     }

@@ -23,14 +23,14 @@ def inline(expr: str) -> str:
         body = f"({inline(_RECORDS[match['name']])})"
         return _matching(body, **match.groupdict()) if match["label"] else body
 
-    pattern = r'(?P<name>driftmon:\w+)(?:\{(?P<label>\w+)(?P<operator>=~|!=|=)"(?P<value>[^"]*)"\})?'
+    pattern = r'(?P<name>driftmon:\w+)(?:\{(?P<label>\w+)(?P<operator>=~|!~|!=|=)"(?P<value>[^"]*)"\})?'
     return " ".join(re.sub(pattern, expand, expr).split())
 
 
 def _matching(body: str, label: str, operator: str, value: str, **_: str) -> str:
     """PromQL has matchers for selectors only, so this filters a result by joining it with the wanted values."""
     values = " or ".join(_labelled("vector(1)", label, f'"{one}"') for one in value.split("|"))
-    return f"({body} {'unless' if operator == '!=' else 'and'} on ({label}) ({values}))"
+    return f"({body} {'unless' if operator.startswith('!') else 'and'} on ({label}) ({values}))"
 
 
 def _labelled(expr: str, label: str, literal: str) -> str:

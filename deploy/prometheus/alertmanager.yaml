@@ -11,5 +11,5 @@ receivers:
 inhibit_rules:
   # These are the same news as the page.
   - source_matchers: [severity="critical", alertname=~"Driftmon.*"]
-    target_matchers: [alertname=~"DriftmonShifted|DriftmonFallingBehind|DriftmonFarFromAnchor"]
+    target_matchers: [alertname=~"DriftmonShifted|DriftmonFallingBehind|DriftmonUnaccepted"]
     equal: [namespace, monitor]

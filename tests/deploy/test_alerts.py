@@ -2,9 +2,10 @@ import pytest
 import yaml
 
 from deploy.generate.rules import ALERTS, RULES
+from monitor.config.refit import RefitConfig
 from tests.services.prometheus import promtool
 from tests.support.manifests import helm, kustomize, of_kind, read
-from tests.support.scenarios import SCENARIOS, Scenario, fault, replica, three
+from tests.support.scenarios import SCENARIOS, Scenario, automatic_refit, fault, replica, three
 
 SEVERITY = {alert["alert"]: alert["labels"]["severity"] for alert in ALERTS}
 
@@ -42,6 +43,17 @@ def test_each_scenario_fires_exactly_its_alerts(form, tmp_path):
     run(tmp_path, FORMS[form](), [exactly(name, scenario) for name, scenario in SCENARIOS.items()])
 
 
+@pytest.mark.parametrize("state", ["drifted", "shifted"])
+def test_an_automatic_refit_pages_first_and_alerts_until_it_is_accepted(state, tmp_path):
+    pinned, accepted = 5 + int(RefitConfig().promote_after) // 60, 180
+    series = automatic_refit(state, began=5, pinned=pinned, accepted=accepted)
+    timeline = dict.fromkeys(range(9, pinned), ("Drifted",))
+    timeline |= dict.fromkeys(range(pinned + 16, accepted, 10), ("Unaccepted",))
+    timeline |= {4: (), pinned: ("Drifted", "Unaccepted", "ModelReplaced"), accepted + 6: ()}
+    checks = [exactly(f"minute {m}", Scenario({}, firing, m))["promql_expr_test"][0] for m, firing in timeline.items()]
+    run(tmp_path, FORMS["prometheus"](), [history(series) | {"promql_expr_test": checks}], every="1m")
+
+
 def test_grafanas_rules_agree_with_prometheus_in_every_scenario(tmp_path):
     differences = []
     for alert, rule in zip(ALERTS, read("grafana/alerts.yaml")["groups"][0]["rules"], strict=True):
@@ -55,7 +67,7 @@ def test_grafanas_rules_agree_with_prometheus_in_every_scenario(tmp_path):
     checks = [{"expr": expr, "eval_time": "40m", "exp_samples": []} for expr in differences]
     tests = [history(scenario.series) | {"promql_expr_test": checks} for scenario in SCENARIOS.values()]
     records = [rule for rule in RULES if "record" in rule]
-    run(tmp_path, {"groups": [{"name": "records", "rules": records}]}, tests, every="40m")
+    run(tmp_path, {"groups": [{"name": "records", "rules": records}]}, tests, every="20m")
 
 
 def test_every_alert_has_a_firing_scenario_and_none_pages_twice():

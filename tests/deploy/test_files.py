@@ -9,7 +9,7 @@ import yaml
 from deploy.generate.files import generated
 from deploy.generate.rules import ALERTS, RULES
 from monitor.config.load import ConfigFile
-from monitor.daemon.metrics import METRICS
+from monitor.daemon.metrics.declared import METRICS
 from monitor.detection.verdict import Fault, State
 from monitor.store.records import Outcome
 from monitor.store.status import Phase

@@ -96,6 +96,10 @@ def test_a_drift_pages_once_and_every_panel_has_data(kafka, tmp_path):
             title = "What is being done?"
             eventually(lambda: sentence in grafana.legends(title), what=lambda: grafana.legends(title))
 
+        def awaits(words):
+            title = "What awaits a decision?"
+            eventually(lambda: words in " ".join(grafana.legends(title)), what=lambda: grafana.legends(title))
+
         def pages():
             return manager.api("v2/alerts/groups", receiver="pager")
 
@@ -120,10 +124,13 @@ def test_a_drift_pages_once_and_every_panel_has_data(kafka, tmp_path):
             doing("now: refit, running")
             assert grafana.legends("Progress of the job's step") == ["refit, running"]
             (tmp_path / "hold").unlink()
+            awaits("v2 is about to be pinned")
+            assert "DriftmonDrifted" in grafana.firing()
             doing("model v2")
+            awaits("v2 is pinned and not accepted")
         shop.send(2000, era=1)
         shows("healthy")
-        eventually(lambda: grafana.firing() == {"DriftmonFarFromAnchor"}, what=grafana.firing)
+        eventually(lambda: grafana.firing() == {"DriftmonUnaccepted"}, what=grafana.firing)
         eventually(lambda: not pages())
 
         shop.run("fit", "corpus/rows.parquet")
@@ -190,7 +197,13 @@ def test_the_sidecar_outlives_a_bad_config_and_stops_when_told(tmp_path):
     command = [DEPLOY / "driftmon-sidecar", "--set", f"http.listen=127.0.0.1:{port}"]
     with log.open("w") as output:
         sidecar = subprocess.Popen(
-            command, cwd=tmp_path, env=os.environ | ENVIRONMENT, stderr=output, start_new_session=True
+            command,
+            cwd=tmp_path,
+            env=os.environ | ENVIRONMENT,
+            stderr=output,
+            start_new_session=True,
+            # Under nohup it would be inherited as ignored, and a shell cannot trap it then.
+            preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
         )
     try:
         eventually(lambda: "windw" in log.read_text())

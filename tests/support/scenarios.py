@@ -66,12 +66,45 @@ def target(behind=0, checked="0+60x60"):
     return {'projection_behind{target="x"}': behind, 'projection_checked_timestamp_seconds{target="x"}': checked}
 
 
+def refreshed(time, every=5):
+    return {'projection_current_timestamp_seconds{target="x"}': time, 'projection_interval_seconds{target="x"}': every}
+
+
+def recall(value):
+    labels = '{target="x",sample="documents"}'
+    return {f"projection_recall_ratio{labels}": value, f"projection_recall_baseline_ratio{labels}": 0.9}
+
+
+def states(*spells):
+    """Each spell is a state and its minutes."""
+    return {
+        f'state{{state="{each}"}}': " ".join(f"{int(state == each)}+0x{minutes - 1}" for state, minutes in spells)
+        for each in get_args(State)
+    }
+
+
 def three(state, **more):
     return replica(state, **more) | replica(state, name="b", **more) | replica(state, name="c", **more)
 
 
 def moved(minute):
     return {'pin_info{version="v1"}': f"1+0x{minute} stale", 'pin_info{version="v2"}': f"_x{minute + 1} 1+0x60"}
+
+
+def automatic_refit(state, began, pinned, accepted):
+    """The minutes at which the state is entered, v2 is pinned, and a person accepts it. v2 is ready in a minute."""
+
+    def spell(inside, outside, start, stop):
+        return " ".join(str(inside if start <= minute < stop else outside) for minute in range(accepted + 10))
+
+    metrics = states(("healthy", began), (state, pinned - began), ("healthy", accepted))
+    metrics['job_info{kind="refit",phase="holding"}'] = spell(1, "stale", began + 1, pinned)
+    metrics["pin_unaccepted"] = spell(1, 0, pinned, accepted)
+    for info in "model_info", "pin_info":
+        metrics[f'{info}{{version="v1"}}'] = spell(1, "stale", 0, pinned)
+        metrics[f'{info}{{version="v2"}}'] = spell("stale", 1, 0, pinned)
+    series = replica(metrics=metrics, **{"error" if state == "drifted" else "t2": spell(5, 1, began, pinned)})
+    return {name: values.replace("x60", f"x{accepted + 10}") for name, values in series.items()}
 
 
 OTHERS = replica(name="b") | replica(name="c")
@@ -97,6 +130,18 @@ SCENARIOS = {
         replica("drifted", error=3) | three("healthy", monitor="other") | three("healthy", namespace="staging"),
         ("Drifted",),
     ),
+    "a nightly batch, after a restart": Scenario(three("drifted", error=48, rate=0), ("Drifted",)),
+    "a drift whose error sinks under the limit is still one alert": Scenario(
+        replica(error="3+0x21 1.9+0x40", t2=5, metrics=states(("drifted", 22), ("shifted", 40))), ("Drifted",)
+    ),
+    "a drift that ends": Scenario(replica(error="3+0x19 1+0x40", metrics=states(("drifted", 20), ("healthy", 40)))),
+    "a candidate for a shift is about to be pinned": Scenario(
+        three("shifted", t2=5, metrics=job("holding")), ("Drifted",)
+    ),
+    "a candidate for one keyed replica is about to be pinned": Scenario(
+        replica("drifted", error=3, metrics=job("holding", -13 * HOUR)) | OTHERS, ("Drifted",)
+    ),
+    "a job goes on after a long hold": having(job("running", -25 * HOUR) | {"job_promote_timestamp_seconds": 0}),
     "shifted": Scenario(three("shifted", t2=5), ("Shifted",)),
     "a unit change is one page": Scenario(
         three("broken", error=99, t2=99, metrics=fault("rescaled")), ("BrokenInput",)
@@ -161,8 +206,23 @@ SCENARIOS = {
     "a target stays behind": having(target(behind=1), "ProjectionsBehind"),
     "no worker checks the target": having(target(checked=-4 * HOUR), "ProjectionsBehind"),
     "a target catches up": having(target(behind="1+0x20 0 0 1+0x30")),
-    "far from the anchor": having({"anchor_error": 5, "anchor_limit": 2}, "FarFromAnchor"),
-    "near the anchor": having({"anchor_error": 1, "anchor_limit": 2}),
+    "a target is not refreshed": having(target(behind=1) | refreshed(0), "ProjectionsStale"),
+    "a target is refreshed": having(refreshed("0+60x60")),
+    "a target is refreshed seldom, as configured": having(refreshed(0, every=900)),
+    "recall fell": having(recall(0.68), "RecallFell"),
+    "recall wavers": having(recall(0.88)),
+    "one low measurement of recall": having(recall("0.9+0x20 0.8+0x15 0.9+0x20")),
+    "an unaccepted version that the anchor would pass": having(
+        {"pin_unaccepted": 1, "anchor_error": 1, "anchor_limit": 2}, "Unaccepted"
+    ),
+    "a version was accepted": having({"pin_unaccepted": "1+0x20 0+0x40", "anchor_error": 5, "anchor_limit": 2}),
+    "a partition is offline": Scenario(
+        replica(metrics={"source_partitions_offline": 1}) | OTHERS, ("PartitionsOffline",)
+    ),
+    "every partition is offline": Scenario(
+        replica("stale", rate=0, metrics={"source_partitions_offline": 1}), ("Stale",)
+    ),
+    "a leader was elected": having({"source_partitions_offline": "0+0x39 1+0x20"}),
     "a bad config": having({"config_reload_success": 0}, "ReloadFailed"),
     "a corrupt model": having({"model_reload_success": 0}, "ReloadFailed"),
     "a bad config, soon mended": having({"config_reload_success": "1+0x30 0+0x3 1+0x20"}),

@@ -26,7 +26,7 @@ class Shop(Project):
         config = json.loads(json.dumps(read("compose/config.yaml")).replace("/data/", ""))
         config["source"]["kafka"] |= source | {"start": "earliest"}
         config["window"] = {"rows": 500, "seconds": 0}
-        config["refit"] |= {"min_rows": 2000, "runner": "worker"}
+        config["refit"] |= {"min_rows": 2000, "promote_after": 5, "runner": "worker"}
         config["reproject"] += more_targets
         super().__init__(folder, **config)
         subprocess.run([*TRAFFIC, "history", "--rows=10000"], cwd=self.folder, check=True)

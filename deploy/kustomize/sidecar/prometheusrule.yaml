@@ -49,24 +49,45 @@ spec:
       expr: |
         (group by (namespace, monitor) (driftmon_state{state="broken"} == 1)
         and group by (namespace, monitor) (
-          driftmon:fault_share{fault="invalid"}
+          driftmon:fault_share{fault!~"missing|rescaled|stuck"}
           or driftmon:fault_share{fault=~"missing|rescaled"} > 0.5
-          or driftmon:fault_share{fault="stuck"} > 0.9
+          or driftmon:fault_share{fault=~"stuck"} > 0.9
             and stddev by (namespace, monitor, feature, fault) (driftmon_feature_fault) == 0
           or driftmon:over_limit{signal="error"}
         ))
         and on (monitor) label_replace(vector(1), "monitor", `MONITOR`, "", "")
+    - record: driftmon:drifted_version
+      expr: |
+        (group by (namespace, monitor, version) (
+          driftmon_model_info and on (namespace, monitor, instance) driftmon_state{state="drifted"} == 1
+        )
+        and on (namespace, monitor) driftmon:over_limit{signal="error"})
+        and on (monitor) label_replace(vector(1), "monitor", `MONITOR`, "", "")
+    - record: driftmon:moved
+      expr: |
+        (group by (namespace, monitor) (driftmon_state{state=~"shifted|drifted|broken"} == 1)
+        and group by (namespace, monitor) (driftmon:over_limit{signal!="error"}))
+        and on (monitor) label_replace(vector(1), "monitor", `MONITOR`, "", "")
     - record: driftmon:drifted
       expr: |
-        (group by (namespace, monitor) (driftmon_state{state="drifted"} == 1)
-        and group by (namespace, monitor) (driftmon:over_limit{signal="error"})
+        (group by (namespace, monitor) (
+          driftmon:drifted_version
+          or last_over_time(driftmon:drifted_version[1h:1m])
+            and on (namespace, monitor, version) driftmon_model_info
+            and on (namespace, monitor) driftmon:moved
+          or driftmon_job_info{phase="holding"}
+        )
         unless driftmon:broken)
         and on (monitor) label_replace(vector(1), "monitor", `MONITOR`, "", "")
     - record: driftmon:shifted
       expr: |
-        (group by (namespace, monitor) (driftmon_state{state=~"shifted|drifted|broken"} == 1)
-        and group by (namespace, monitor) (driftmon:over_limit{signal!="error"})
-        unless (driftmon:broken or driftmon:drifted))
+        (driftmon:moved unless (driftmon:broken or driftmon:drifted))
+        and on (monitor) label_replace(vector(1), "monitor", `MONITOR`, "", "")
+    - record: driftmon:projection_stale
+      expr: |
+        (group by (namespace, monitor) (
+          time() - driftmon_projection_current_timestamp_seconds > 3 * driftmon_projection_interval_seconds + 120
+        ))
         and on (monitor) label_replace(vector(1), "monitor", `MONITOR`, "", "")
     - record: driftmon:stale
       expr: |
@@ -90,7 +111,7 @@ spec:
         severity: critical
       annotations:
         summary: '{{ $labels.monitor }}: the data has drifted from the model'
-        description: The reconstruction error, over all replicas, is above its limit.
+        description: The model no longer describes the rows. Run `driftmon explain`. An automatic refit learns the change after `refit.promote_after`, unless someone runs `driftmon pause`.
         features: '{{ range printf "sort_desc(topk(3, sum by (feature) (driftmon_feature_contribution_ratio{namespace=%q, monitor=%q})))" $labels.namespace $labels.monitor | query }}{{ .Labels.feature }} {{ end }}'
         runbook_url: docs/runbook.md#driftmondrifted
     - alert: DriftmonBrokenInput
@@ -103,7 +124,7 @@ spec:
         severity: critical
       annotations:
         summary: '{{ $labels.monitor }}: the input is broken'
-        description: Rows are invalid, or a feature is missing, stuck or in other units. No refit will start by itself.
+        description: The rows have the signature of a pipeline fault. Run `driftmon explain`. No refit will start by itself.
         features: '{{ range printf "topk(3, count by (feature, fault) (driftmon_feature_fault{namespace=%q, monitor=%q}))" $labels.namespace $labels.monitor | query }}{{ .Labels.feature }} ({{ .Labels.fault }}) {{ end }}'
         runbook_url: docs/runbook.md#driftmonbrokeninput
     - alert: DriftmonStale
@@ -152,7 +173,7 @@ spec:
         severity: warning
       annotations:
         summary: '{{ $labels.monitor }}: the data has shifted'
-        description: The model still reconstructs the rows, but their position, correlations or categories have changed.
+        description: The model still reconstructs the rows, but their distribution has changed. Run `driftmon explain`.
         runbook_url: docs/runbook.md#driftmonshifted
     - alert: DriftmonFallingBehind
       expr: |
@@ -169,6 +190,17 @@ spec:
         summary: '{{ $labels.monitor }}: falling behind the topic'
         description: The backlog would take over five minutes to read, so verdicts are about the past.
         runbook_url: docs/runbook.md#driftmonfallingbehind
+    - alert: DriftmonPartitionsOffline
+      expr: |
+        (group by (namespace, monitor) (driftmon_source_partitions_offline > 0) unless driftmon:stale)
+        and on (monitor) label_replace(vector(1), "monitor", `MONITOR`, "", "")
+      for: 2m
+      labels:
+        severity: warning
+      annotations:
+        summary: '{{ $labels.monitor }}: some partitions cannot be read'
+        description: They have no leader, or their leader does not answer. Drift in their rows would go unseen.
+        runbook_url: docs/runbook.md#driftmonpartitionsoffline
     - alert: DriftmonStoreDown
       expr: |
         (group by (namespace, monitor) (driftmon_store_up == 0 and on (namespace, monitor, instance) driftmon_model_info))
@@ -199,6 +231,7 @@ spec:
           driftmon_job_info{phase=~"requested|stalled"}
           or driftmon_job_info{phase="running"}
             and on (namespace, monitor, instance) time() - driftmon_job_requested_timestamp_seconds > 12 * 3600
+            unless on (namespace, monitor, instance) time() - driftmon_job_promote_timestamp_seconds < 12 * 3600
         ))
         and on (monitor) label_replace(vector(1), "monitor", `MONITOR`, "", "")
       for: 10m
@@ -229,7 +262,7 @@ spec:
         severity: warning
       annotations:
         summary: '{{ $labels.monitor }}: a refit awaits approval'
-        description: A candidate passed its gates, and waits for someone to promote or cancel it.
+        description: A candidate is ready, and waits for someone to promote or cancel it.
         runbook_url: docs/runbook.md#driftmonawaitingapproval
     - alert: DriftmonVersionsDiffer
       expr: |
@@ -248,7 +281,8 @@ spec:
       expr: |
         (group by (namespace, monitor) (
           driftmon_projection_behind == 1 or time() - driftmon_projection_checked_timestamp_seconds > 3 * 3600
-        ))
+        )
+        unless driftmon:projection_stale)
         and on (monitor) label_replace(vector(1), "monitor", `MONITOR`, "", "")
       for: 30m
       labels:
@@ -257,18 +291,40 @@ spec:
         summary: '{{ $labels.monitor }}: stored projections are behind'
         description: Changes to the raw vectors have not reached a target's projections, or no worker is checking.
         runbook_url: docs/runbook.md#driftmonprojectionsbehind
-    - alert: DriftmonFarFromAnchor
+    - alert: DriftmonProjectionsStale
       expr: |
-        (group by (namespace, monitor) (driftmon:anchor_ratio > 1))
+        (driftmon:projection_stale)
         and on (monitor) label_replace(vector(1), "monitor", `MONITOR`, "", "")
-      for: 5m
+      for: 10m
+      labels:
+        severity: warning
+      annotations:
+        summary: '{{ $labels.monitor }}: stored projections are not being refreshed'
+        description: A target has missed three refreshes in a row, so searches miss new items and find deleted ones.
+        runbook_url: docs/runbook.md#driftmonprojectionsstale
+    - alert: DriftmonRecallFell
+      expr: |
+        (group by (namespace, monitor) (driftmon_projection_recall_baseline_ratio - driftmon_projection_recall_ratio > 0.05))
+        and on (monitor) label_replace(vector(1), "monitor", `MONITOR`, "", "")
+      for: 30m
       keep_firing_for: 5m
       labels:
         severity: warning
       annotations:
-        summary: '{{ $labels.monitor }}: an automatic refit has accepted a change that no person has'
-        description: The data fits the new model, but not the last one that a person chose. Accept it or roll back.
-        runbook_url: docs/runbook.md#driftmonfarfromanchor
+        summary: '{{ $labels.monitor }}: search on the projections has got worse'
+        description: Recall@10 against the raw vectors is more than 0.05 below its baseline.
+        runbook_url: docs/runbook.md#driftmonrecallfell
+    - alert: DriftmonUnaccepted
+      expr: |
+        (group by (namespace, monitor) (driftmon_pin_unaccepted == 1))
+        and on (monitor) label_replace(vector(1), "monitor", `MONITOR`, "", "")
+      keep_firing_for: 5m
+      labels:
+        severity: warning
+      annotations:
+        summary: '{{ $labels.monitor }}: an automatic refit has learnt a change that nobody has accepted'
+        description: The monitor now takes the change for normal. Accept the new version, or roll back.
+        runbook_url: docs/runbook.md#driftmonunaccepted
     - alert: DriftmonReloadFailed
       expr: |
         (group by (namespace, monitor) (
