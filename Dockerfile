@@ -9,6 +9,7 @@ COPY requirements/image.txt requirements/
 RUN /opt/installer/bin/pip --python /opt/driftmon/bin/python install --no-deps --only-binary :all: -r requirements/image.txt
 COPY pyproject.toml README.md ./
 COPY monitor monitor
+COPY docs/runbook.md docs/
 RUN /opt/installer/bin/pip --python /opt/driftmon/bin/python install --no-deps . \
     && /opt/installer/bin/pip --python /opt/driftmon/bin/python check
 

@@ -8,6 +8,8 @@ import typer
 from monitor.cli.options import Json, chosen_model
 from monitor.cli.output import print_json, write_page
 from monitor.config.root import Config
+from monitor.store.status import store_status, version_origin
+from monitor.store.store import Store
 
 
 def report_command(
@@ -20,12 +22,19 @@ def report_command(
 ) -> None:
     """Write one self-contained HTML page about a model, and print its path."""
     from monitor.model.summary import summary
-    from monitor.reports.model_page import model_report
+    from monitor.reports.decision import decisions
+    from monitor.reports.model_page import Standing, model_report
 
-    model = chosen_model(config, version)
-    parent = chosen_model(config, model.provenance.parent) if model.provenance.parent else None
+    model, store = chosen_model(config, version), Store(config.store)
+    status = store_status(store)
+    decision = next((each for each in decisions(status, store.clock()) if each.version == model.version), None)
+    earlier = status.anchor if decision else model.provenance.parent
+    other = store.model(earlier) if earlier else None
+    # A new fit may have other columns, and then nothing can be compared.
+    comparable = other if other and other.features == model.features else None
+    standing = Standing(version_origin(store, str(model.version)) if earlier else None, decision, comparable)
     output = output or Path(f"driftmon-{model.version}.html")
-    write_page(output, model_report(model, parent, config.window, config.detect))
+    write_page(output, model_report(model, standing, config.window, config.detect))
     if as_json:
         print_json({"report": str(output)} | summary(model, config.window, config.detect))
     else:

@@ -1,5 +1,7 @@
 """The page that `driftmon report` writes."""
 
+from typing import NamedTuple
+
 import numpy as np
 from msgspec.structs import asdict
 
@@ -7,25 +9,45 @@ from monitor.config.detect import DetectConfig, WindowConfig
 from monitor.model.model import Model
 from monitor.model.sensitivity import Sensitivity, sensitivity
 from monitor.pca.compare import principal_angles
-from monitor.reports.charts import Axis, Chart, format_number
-from monitor.reports.html import Html, answer, card, join, page, row, table, tag, time_tag
+from monitor.reports.charts import Axis, Chart, format_number, format_share, score_map
+from monitor.reports.decision import Decision, decision_card, origin_card
+from monitor.reports.html import Html, answer, card, facts, faint, join, page, row, table, tag, unbroken, utc
+from monitor.reports.training import training_mix, training_moments
+from monitor.store.status import VersionOrigin
 from monitor.wording import listed
 
 _SHOWN_COMPONENTS = 6
 _SHOWN_LOADINGS = 5
+_SHOWN_MOVES = 10
+# The least move that is listed: in standard deviations, and in shares of rows.
+_LEAST_SHIFT, _LEAST_SHARE = 0.2, 0.05
 
 
-def model_report(model: Model, parent: Model | None, window: WindowConfig, detect: DetectConfig) -> str:
+class Standing(NamedTuple):
+    """What the store says of a version."""
+
+    origin: VersionOrigin | None
+    decision: Decision | None
+    compared_with: Model | None  # the anchor while a decision is open, and otherwise the parent
+
+
+def model_report(model: Model, standing: Standing, window: WindowConfig, detect: DetectConfig) -> str:
+    other = standing.compared_with
     origin, reach = model.provenance, sensitivity(model, window, detect)
     blind = f"Cannot see a 3 SD shift in: {listed(reach.blind)}" if reach.blind else None
     warnings = [tag("p", warning) for warning in model.warnings]
     return page(
         f"driftmon model {model.version}",
-        f"Made by {origin.origin} from {origin.source}, {time_tag(origin.created)}.",
+        f"Made by {origin.origin} from {origin.source}, {utc(origin.created)}.",
+        row(
+            origin_card(str(model.version), standing.origin) if standing.origin else None,
+            decision_card(standing.decision) if standing.decision else None,
+        ),
+        row(card(f"What moved since {other.version}", _moved(model, other))) if other else None,
         row(
             answer("Components", f"{model.k:,} of {len(model.pca.axes[0]):,}", origin.choice),
             answer("Variance kept", f"{model.explained_variance_ratio.sum():.1%}", origin.scaling),
-            answer("Training rows", f"{origin.rows:,}", f"{origin.wild_rows:,} wild rows were left out"),
+            answer("Training rows", f"{origin.rows:,}", f"{origin.wild_rows:,} outliers were left out"),
             answer("Smallest rise seen", f"{reach.rise:.0%}", f"of the error, in windows of {window.rows:,}", blind),
             least=220,
         ),
@@ -33,13 +55,37 @@ def model_report(model: Model, parent: Model | None, window: WindowConfig, detec
         row(
             card("Scree", _scree(model)),
             card("Cumulative variance", _cumulative(model)),
-            card("Scores of training rows", _scores(model)),
+            card(
+                "Scores of training rows",
+                score_map([("", "value", model.sample_scores)], "A sample of them, on the leading components"),
+            ),
             card("Error of held-out rows", _errors(model, reach, window)),
             card("Largest loadings", _loadings(model)),
-            card("Principal angles to the parent", _angles(model, parent)),
+            card(f"Principal angles to {other.version}", _angles(model, other)) if other else None,
         ),
         row(card("Provenance", _provenance(model))),
     )
+
+
+def _moved(model: Model, earlier: Model) -> Html:
+    """Between the rows that each was fitted on."""
+    moves: list[tuple[float, str, str]] = []
+    before = training_moments(earlier)
+    for name, (mean, sd) in training_moments(model).items():
+        old_mean, old_sd = before.get(name, (mean, sd))
+        if (size := max(abs(mean - old_mean), abs(sd - old_sd)) / (old_sd or sd or 1)) >= _LEAST_SHIFT:
+            figures = (format_number(value, 4) for value in (old_mean, mean, old_sd, sd))
+            moves.append((size, name, "mean {} → {}; standard deviation {} → {}".format(*figures)))
+    for name in set(model.features.categories) & set(earlier.features.categories):
+        old, new = training_mix(earlier, name), training_mix(model, name)
+        for value in old | new:
+            was, now = old.get(value, 0), new.get(value, 0)
+            if (size := abs(now - was)) >= _LEAST_SHARE:
+                text = f"{value}: {format_share(was)} → {format_share(now)} of rows"
+                moves.append((size * _LEAST_SHIFT / _LEAST_SHARE, name, text))
+    listing = [(name, text) for _, name, text in sorted(moves, reverse=True)[:_SHOWN_MOVES]]
+    hint = faint(tag("code", "driftmon explain"), " compares recent rows with the anchor, and groups vectors.")
+    return join(facts(listing) if listing else tag("p", "No named feature's mean, spread or mix moved much."), hint)
 
 
 def _component_axis(count: int) -> Axis:
@@ -60,15 +106,6 @@ def _cumulative(model: Model) -> Html:
     chart.line(range(1, len(shares) + 1), shares, "", "value")
     chart.marker(model.k, f"k = {model.k}")
     return chart.render("The share of the variance that the first components carry")
-
-
-def _scores(model: Model) -> Html:
-    scores = model.sample_scores
-    x, y = scores[:, :2].T if scores.shape[1] > 1 else (np.arange(len(scores)), scores[:, 0])
-    labels = ("PC1", "PC2") if scores.shape[1] > 1 else ("sampled row", "PC1")
-    chart = Chart(*(Axis(float(v.min()), float(v.max()), label) for v, label in zip((x, y), labels, strict=True)))
-    chart.dots(x.tolist(), y.tolist(), "value")
-    return chart.render("A sample of training rows on the leading components")
 
 
 def _errors(model: Model, reach: Sensitivity, window: WindowConfig) -> Html:
@@ -99,27 +136,25 @@ def _loadings(model: Model) -> Html:
     names, cells = model.features.names, []
     for i, axis in enumerate(model.components[:_SHOWN_COMPONENTS]):
         largest = np.argsort(-np.abs(axis))[:_SHOWN_LOADINGS]
-        loadings = join(*(join(names[j], tag("span", f"\u00a0{axis[j]:+.2f}\u2003", class_="faint")) for j in largest))
-        cells.append((f"PC{i + 1}", f"{model.explained_variance_ratio[i]:.1%}", loadings))
+        loadings = join(
+            *(join(names[j], " ", tag("span", f"{axis[j]:+.2f}", class_="faint unbroken"), "\u2003") for j in largest)
+        )
+        cells.append((unbroken(f"PC{i + 1}"), unbroken(f"{model.explained_variance_ratio[i]:.1%}"), loadings))
     return table(("", "Variance", "Features"), cells)
 
 
-def _angles(model: Model, parent: Model | None) -> Html:
-    if parent is None:
-        return tag("p", "This version is not a refit, so it has no parent.")
+def _angles(model: Model, parent: Model) -> Html:
     angles = principal_angles(model.pca, parent.pca).tolist()
     chart = Chart(Axis(0.5, len(angles) + 0.5, "angle, smallest first", whole=True), Axis(0, 90, "degrees"))
     for i, angle in enumerate(angles, 1):
         chart.bar(i - 0.42, i + 0.42, angle, "", "value")
     note = f"0° is a direction that {parent.version} also has; 90° is a new one. The largest is {angles[-1]:.1f}°."
-    return join(
-        chart.render("The angles between this model's subspace and its parent's"), tag("p", note, class_="faint")
-    )
+    return join(chart.render("The angles between this model's subspace and the earlier one's"), faint(note))
 
 
 def _provenance(model: Model) -> Html:
     origin, recipe = model.provenance, model.recipe
-    facts = {
+    known = {
         "Source": origin.source,
         "Parent": origin.parent,
         "Offsets": ", ".join(f"partition {p}: {a:,} to {b - 1:,}" for p, (a, b) in sorted(origin.ranges.items())),
@@ -130,4 +165,4 @@ def _provenance(model: Model) -> Html:
         "Solver": origin.solver,
         "Recipe": ", ".join(f"{key}: {value}" for key, value in asdict(recipe).items() if value not in (None, ())),
     }
-    return table((), [fact for fact in facts.items() if fact[1]])
+    return facts(known.items())

@@ -1,61 +1,66 @@
-"""Judged windows as charts and tables, for the status page and the backtest report alike."""
+"""Windows as charts and lists, for the status page and the backtest report alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
+from statistics import median
 from typing import NamedTuple
 
 from monitor.detection.verdict import Reading, State, Verdict
 from monitor.reports.charts import Axis, Chart
-from monitor.reports.html import Html, card, join, table, tag
+from monitor.reports.html import Html, card, join, tag, toned
 
-_TITLES = {
-    "error": "Reconstruction error",
-    "t2": "T²: movement inside the model's subspace",
-    "residual": "Residual: broken correlations",
-    "category": "Category mix",
-}
+# Windows that end this many times further apart than usual have an outage between them.
+GAP_FACTOR = 5
 _MOST_POINTS = 600
+_MOST_CAUSES = 10
 
 
 class Plotted(NamedTuple):
-    start: float
-    stop: float
+    end: float  # on the chart's axis
     state: State
-    readings: Mapping[str, Reading]
+    readings: Mapping[str, Reading]  # empty if no row was scored
 
 
 def signal_cards(windows: Sequence[Plotted], x: Axis, markers: Sequence[tuple[float, str]]) -> list[Html]:
     """A chart for each signal, against its baseline and limit, shaded by state."""
     signals = dict.fromkeys(signal for window in windows for signal in window.readings)
-    return [card(_TITLES.get(signal, signal), _signal_chart(signal, windows, x, markers)) for signal in signals]
+    return [card(f"Signal: {signal}", _signal_chart(signal, windows, x, markers)) for signal in signals]
 
 
 def _signal_chart(signal: str, windows: Sequence[Plotted], x: Axis, markers: Sequence[tuple[float, str]]) -> Html:
-    points = [((w.start + w.stop) / 2, w.readings[signal]) for w in windows if signal in w.readings]
-    # A long history is thinned to the highest window of each stretch, so that no spike is lost.
-    edges = [*range(0, len(points), len(points) // _MOST_POINTS + 1), len(points)]
-    xs, readings = zip(*(max(points[a:b], key=lambda point: point[1].value) for a, b in pairwise(edges)), strict=True)
+    readings = [window.readings[signal] for window in windows if signal in window.readings]
     chart = Chart(x, Axis.covering(level for r in readings for level in (r.value, r.baseline, r.limit)))
-    for state, group in groupby(windows, key=lambda window: window.state):
-        if state != "healthy":
-            stretch = list(group)
-            chart.band(stretch[0].start, stretch[-1].stop, state, state)
-    chart.line(xs, [r.baseline for r in readings], "baseline", "muted", dashed=True)
-    chart.line(xs, [r.limit for r in readings], "limit", "drifted", dashed=True)
-    chart.line(xs, [r.value for r in readings], "window mean", "value")
+    usual = median(b.end - a.end for a, b in pairwise(windows)) if len(windows) > 1 else x.high - x.low
+    for stretch in _stretches(windows, GAP_FACTOR * usual):
+        start = stretch[0].end - usual
+        for state, group in groupby(stretch, key=lambda window: window.state):
+            *_, last = group
+            if state != "healthy":
+                chart.band(start, last.end, state, state)
+            start = last.end
+        for scored, group in groupby(stretch, key=lambda window: signal in window.readings):
+            if scored:
+                _draw(chart, [(each.end, each.readings[signal]) for each in group], len(windows) // _MOST_POINTS + 1)
     for at, text in markers:
         chart.marker(at, text)
     return chart.render(f"{signal} of each window, against its baseline and limit")
 
 
-def blame_table(verdict: Verdict) -> Html:
-    faults = (
-        tag("p", tag("span", f"{fault.kind}: ", class_="toned broken"), fault.detail) for fault in verdict.faults[:10]
-    )
-    cells = [
-        (b.feature, f"{b.contribution:.0%}", f"{b.shift:+z.2f}\u00a0SD", f"{b.spread:.2f}×", f"{b.missing:.0%}")
-        for b in verdict.blame[:7]
-    ]
-    return join(
-        *faults, table(("Feature", "Share of the change", "Shift", "Spread", "Missing"), cells) if cells else None
-    )
+def _stretches(windows: Sequence[Plotted], gap: float) -> Iterator[Sequence[Plotted]]:
+    breaks = [i for i in range(1, len(windows)) if windows[i].end - windows[i - 1].end > gap > 0]
+    return (windows[start:stop] for start, stop in pairwise([0, *breaks, len(windows)]))
+
+
+def _draw(chart: Chart, points: Sequence[tuple[float, Reading]], thinning: int) -> None:
+    """A long history is thinned to the highest of each few windows, so that no spike is lost."""
+    groups = (points[at : at + thinning] for at in range(0, len(points), thinning))
+    xs, readings = zip(*(max(group, key=lambda point: point[1].value) for group in groups), strict=True)
+    chart.line(xs, [r.baseline for r in readings], "baseline", "muted", dashed=True)
+    chart.line(xs, [r.limit for r in readings], "limit", "drifted", dashed=True)
+    chart.line(xs, [r.value for r in readings], "window", "value")
+
+
+def causes(verdict: Verdict) -> Html:
+    """What happened to each feature of an unhealthy window."""
+    lines = [tag("p", toned(fault.kind, "broken"), " ", fault.detail) for fault in verdict.faults[:_MOST_CAUSES]]
+    return join(*lines) if lines else tag("p", verdict.describe())

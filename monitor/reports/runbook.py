@@ -1,0 +1,27 @@
+"""The runbook as a page, so that the status page can link to it wherever it is served."""
+
+import re
+from functools import cache
+from importlib.resources import files
+
+from monitor.reports.html import Html, page, row, tag
+
+
+def runbook_link(section: str) -> Html:
+    """`section` is a heading, such as an alert's name."""
+    return tag("a", f"Runbook: {section}", href=f"runbook#{_anchor(section)}")
+
+
+@cache
+def runbook_page() -> str:
+    from markdown_it import MarkdownIt
+
+    text = files(__package__).joinpath("runbook.md").read_text("utf-8").removeprefix("# Runbook")
+    text = re.sub(r"\[([^]]+)\]\((\w+\.md)[^)]*\)", r"\1 (docs/\2)", text)  # the other pages are not served
+    markup = MarkdownIt("js-default").render(text)
+    markup = re.sub("<h2>(.*?)</h2>", lambda title: f'<h2 id="{_anchor(title[1])}">{title[1]}</h2>', markup)
+    return page("driftmon runbook", "", row(tag("section", Html(markup), class_="prose")))
+
+
+def _anchor(heading: str) -> str:
+    return heading.lower().replace(" ", "-")
