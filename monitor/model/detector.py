@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from monitor.arrays import Mask, blocks
 from monitor.config.detect import DetectConfig, WindowConfig
 from monitor.config.values import Duration
 from monitor.detection.detector import Detector
+from monitor.detection.hysteresis import advance
 from monitor.detection.levels import terms
 from monitor.detection.quadratic_forms import flattest_band
 from monitor.detection.statistics import RowStatistics
@@ -42,7 +44,7 @@ class WindowedDetector:
         self._referee = Detector(model.baseline, self._lens, model.features.names, detect)
         self._levels = model.baseline.levels
         self._window = Window(0, self._width, len(self._categories))
-        self._opened_at = np.nan
+        self._opened_at, self._patience = np.nan, detect.patience
 
     @property
     def pending(self) -> int:
@@ -67,9 +69,14 @@ class WindowedDetector:
             done = stop
         return Fed(np.concatenate(errors), missing, verdicts)
 
-    def flush(self) -> Verdict | None:
-        """Close the open window if it has its count, whatever its span."""
-        return self._close() if self.pending >= self._size else None
+    def flush(self, short: bool = False) -> Verdict | None:
+        """Close the open window if it has its count, whatever its span. With `short`, if it has any row."""
+        return self._close() if self.pending >= (1 if short else self._size) else None
+
+    def repeat(self, verdict: Verdict) -> Verdict:
+        """Count a closed window towards patience once more. The open window is left as it is."""
+        self._streak = advance(self._streak, verdict.finding, verdict.exceeded, self._patience)
+        return replace(verdict, streak=self._streak)
 
     def _window_end(self, start: int, count: int, times: Matrix) -> int | None:
         """Where the open window ends, if it does so in this batch.
