@@ -1,10 +1,12 @@
 """What an application sees while the real runner promotes, rolls back, fails and is killed."""
 
+import os
 import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from subprocess import PIPE
 
 import numpy as np
 import pytest
@@ -26,7 +28,7 @@ def driftmon(folder, *words):
     subprocess.run([sys.executable, "-c", "from monitor.cli.main import main; main()", *words], cwd=folder, check=True)
 
 
-@pytest.mark.parametrize("kind", ["parquet", "pgvector"])
+@pytest.mark.parametrize("kind", ["parquet", "pgvector", "faiss"])
 def test_a_reader_never_pairs_a_model_with_another_versions_vectors(request, tmp_path, kind):
     place = open_place(kind, request, tmp_path)
     place.add(vectors(300))
@@ -83,17 +85,51 @@ def test_if_one_target_fails_the_pin_stays_and_a_command_runs_once_for_a_promoti
     assert (tmp_path / "runs").read_text().split() == ["v1", "v2"]
 
 
+FORKING = """import os, sys, time, monitor
+pinned = monitor.follow(sys.argv[1], every=0.05)
+for _ in range(2):  # a child, and then a child of that
+    pinned.model
+    if child := os.fork():
+        sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+print(flush=True)
+input()
+print(pinned.model.version, flush=True)
+while pinned.model.version != "v3":
+    time.sleep(0.02)
+print(pinned.model.version, monitor.load(sys.argv[1]).version, pinned.error)
+pinned.close()"""
+
+
+@pytest.mark.parametrize("kind", ["folder", "s3"])
+def test_a_forked_reader_goes_on_following(request, tmp_path, kind):
+    config = load_config(tmp_path, store=request.getfixturevalue("s3").bucket() if kind == "s3" else "state")
+    adopt(config, model("v1"))
+    command = [sys.executable, "-c", FORKING, config.store]
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True, start_new_session=True) as server:
+        try:
+            server.stdout.readline()
+            adopt(config, model("v2"))
+            print(file=server.stdin, flush=True)
+            assert server.stdout.readline() == "v2\n", "the very first request gets the present pin"
+            adopt(config, model("v3"))
+            assert (server.communicate(timeout=30)[0], server.returncode) == ("v3 v3 None\n", 0)
+        finally:
+            if server.poll() is None:
+                os.killpg(server.pid, signal.SIGKILL)
+
+
 def axis_model(axis):
     reference = np.random.default_rng(0).normal(size=(500, 2))
     return monitor.from_arrays([0, 0], [axis], reference)
 
 
-def test_a_killed_job_resumes_and_projects_from_the_raw_vectors(tmp_path):
+@pytest.mark.parametrize("kind", ["parquet", "faiss"])
+def test_a_killed_job_resumes_and_projects_from_the_raw_vectors(request, tmp_path, kind):
     """(3, 4) is 3 on the old axis. Only the raw vector can give 4 on the new one: the old projection would give 0."""
-    place = ParquetPlace(tmp_path, tmp_path)
+    place = open_place(kind, request, tmp_path)
     place.add([(3, 4)] * 600)
     place.sections["refit"] = {"lease": "1s"}
-    config = place.config(threads=1)
+    config = place.config(**{"threads": 1} if kind == "parquet" else {})
     adopt(config, axis_model([1, 0]))
 
     def pinned():
@@ -110,7 +146,7 @@ adopt(ConfigFile.find(ROOT / sys.argv[1], None, ()).load(), new)"""
         subprocess.run([sys.executable, "-c", code, tmp_path / "config.yaml"], cwd=ROOT).returncode == -signal.SIGKILL
     )
     midway = place.written()
-    assert sum(info.key.startswith("v2/day=") for info in midway) == 3
+    assert sum(info.key.startswith("v2/day=") for info in midway) == (3 if kind == "parquet" else 0)
     assert pinned() == ("v1", [3] * 600)
     eventually(lambda: work(config, threading.Event()) or pinned()[0] == "v2")
     assert pinned() == ("v2", [4] * 600)

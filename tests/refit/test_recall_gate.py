@@ -1,0 +1,50 @@
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from monitor.store.reader import load
+from tests.support.factors import named
+from tests.support.stores import Site, drifted, healthy
+
+COMMAND = {"name": "index", "kind": "command", "command": [sys.executable, "-c", ""]}
+
+
+def rejected(folder, **target):
+    """Three components cannot serve both the old rows and the new."""
+    site = Site(folder, reproject=[COMMAND | target], refit={"recall_tolerance": 0.02})
+    site.fit()
+    if "sample" not in target:
+        site.send(healthy(2000, seed=5))
+    result = site.drift(3 * drifted(1500))
+    assert (result.outcome, site.state.pin) == ("rejected", "v1")
+    return site, next(gate for gate in result.gates if gate.name == "recall")
+
+
+def test_a_command_is_held_to_the_rows_from_before_the_drift(tmp_path):
+    gate = rejected(tmp_path)[1]
+    assert gate.result == "failed"
+    assert "in index (on rows from before the drift)" in gate.detail
+
+
+def test_a_command_is_held_to_the_sample_that_it_names_by_its_own_metric(tmp_path):
+    figures = []
+    for metric in "l2", "inner_product":
+        (folder := tmp_path / metric).mkdir()
+        pq.write_table(pa.table(named(healthy(2000, seed=5))), folder / "sample.parquet")
+        gate = rejected(folder, sample="sample.parquet", metric=metric)[1]
+        assert (gate.result, "before the drift" in gate.detail) == ("failed", False)
+        figures.append(gate.figures["index.parent.stored"])
+    assert np.ptp(figures) > 0.05
+
+
+def test_the_k_that_the_gate_names_is_the_fewest_that_pass(tmp_path):
+    site, gate = rejected(tmp_path)
+    k = int(gate.figures["components"])
+    assert f"`driftmon refit --components {k}`" in gate.detail
+    for components, pin in (k - 1, "v1"), (k, "v2"):
+        site.ok("refit", "--components", str(components), "--reason", "wider")
+        site.work()
+        assert site.state.pin == pin, site.state.last.detail
+    assert load(site.store).k == k > 3
