@@ -101,8 +101,6 @@ class Notes:
     def maintenance(self) -> MaintenanceReport | None:
         return self._read(_MAINTENANCE, MaintenanceReport)
 
-    survey = maintenance
-
     def record_maintenance(self, report: MaintenanceReport) -> None:
         self._objects.put(_MAINTENANCE, seal(report))
 
