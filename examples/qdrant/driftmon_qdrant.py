@@ -54,7 +54,8 @@ class QdrantTarget(monitor.Target):
                 raise monitor.DriftmonError(f"no point of {self._collection} can be projected by {model.version}")
             gone = [point.id for points in _pages(client, name) for point in points if point.id not in written]
             fence.check()
-            client.delete(name, models.PointIdsList(points=gone))
+            if gone:
+                client.delete(name, models.PointIdsList(points=gone))
             if (found := client.count(name).count) != len(written):
                 raise monitor.DriftmonError(f"verification failed: {name} has {found} points, not {len(written)}")
         return monitor.Generation(model.version, name, len(written), len(rejected), tuple(rejected[:20]))
