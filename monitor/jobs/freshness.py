@@ -135,12 +135,12 @@ class Refresher:
         return report.every is not None
 
     def _refresh(self, state: LedgerState, ref: GenerationRef, last: RefreshReport) -> RefreshReport:
-        from monitor.targets.base import Busy
+        from monitor.targets.base import BeingWritten
 
         began = self._store.clock()
         try:
             found = self._target.refresh(*self._load(state, ref), state.store_id) if self._target else None
-        except Busy:
+        except BeingWritten:
             return last
         except DriftmonError as error:
             return replace(last, error=str(error))

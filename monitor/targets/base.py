@@ -23,7 +23,7 @@ class Fence:
     progress: Callable[[int, int], None]  # rows done, rows in all
 
 
-class Busy(Unavailable):
+class BeingWritten(Unavailable):
     """Another runner is writing the generation, so a refresh has nothing to do or to report."""
 
 

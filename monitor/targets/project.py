@@ -14,7 +14,7 @@ from monitor.schema.validate import invalid_rows, is_plain
 
 SHOWN_IDS = 20  # of rejected rows, in the ledger
 # Rises when rows that were once projected are now rejected, so that generations are made again. 2: zero vectors.
-RULES = 2
+REJECTION_RULES = 2
 _TOLERANCE = 1e-3
 
 

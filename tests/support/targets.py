@@ -47,8 +47,11 @@ def watched(model, notice):
     return Watched(**{field.name: getattr(model, field.name) for field in fields(model)})
 
 
-def lease(job=1, epoch=None, store="store-a", check=lambda: None, progress=lambda done, total: None):
+def fence(job=1, epoch=None, store="store-a", check=lambda: None, progress=lambda done, total: None):
     return Fence(store, job, epoch or job, check, progress)
+
+
+lease = fence
 
 
 class Interrupted(Refused):

@@ -9,7 +9,7 @@ import pytest
 from monitor.errors import DriftmonError, InputError
 from monitor.model.artefact import dumps
 from tests.services.tools import ROOT, eventually
-from tests.support.targets import Interrupted, Place, interrupt, lease, model
+from tests.support.targets import Interrupted, Place, fence, interrupt, model
 
 # Ignores the polite signal in a grandchild, writes down both process ids, and never ends.
 LINGERING = """
@@ -43,7 +43,7 @@ seen = [sys.argv[2:], os.environ["DRIFTMON_MODEL"] == sys.argv[1], os.environ["D
 json.dump(seen, open("seen", "w"))"""
     plain = ["a b; touch made", "$HOME", "*", '{"k": 1}']
     generation = command(tmp_path, code, "{model}", "index-{version}", 5, *plain).sync(
-        model("v3"), None, lease(epoch=8)
+        model("v3"), None, fence(epoch=8)
     )
     assert (generation.version, generation.location) == ("v3", None)
     assert (tmp_path / "artefact").read_bytes() == dumps(model("v3"))
@@ -59,20 +59,20 @@ json.dump(seen, open("seen", "w"))"""
 )
 def test_a_failure_is_reported_and_output_goes_to_the_log(tmp_path, capfd, code, message):
     with pytest.raises(DriftmonError, match=message):
-        command(tmp_path, code).sync(model(), None, lease())
+        command(tmp_path, code).sync(model(), None, fence())
     assert capfd.readouterr() == ("", "said\n")
 
 
 def test_the_time_limit_ends_the_whole_group(tmp_path):
     with pytest.raises(DriftmonError, match="time limit of 3 s"):
-        command(tmp_path, LINGERING, timeout="3s").sync(model(), None, lease())
+        command(tmp_path, LINGERING, timeout="3s").sync(model(), None, fence())
     assert_ended(tmp_path)
 
 
 def test_a_cancelled_job_ends_the_whole_group(tmp_path):
     with pytest.raises(Interrupted):
         command(tmp_path, LINGERING).sync(
-            model(), None, lease(check=lambda: (tmp_path / "pids").exists() and interrupt())
+            model(), None, fence(check=lambda: (tmp_path / "pids").exists() and interrupt())
         )
     assert_ended(tmp_path)
 
@@ -80,7 +80,7 @@ def test_a_cancelled_job_ends_the_whole_group(tmp_path):
 def test_the_program_does_not_outlive_a_killed_runner(tmp_path):
     code = """import pathlib, sys
 from tests.targets.test_command import *
-command(pathlib.Path(sys.argv[1]), LINGERING).sync(model(), None, lease())"""
+command(pathlib.Path(sys.argv[1]), LINGERING).sync(model(), None, fence())"""
     with subprocess.Popen(
         [sys.executable, "-c", code, tmp_path], cwd=ROOT, env=os.environ | {"TMPDIR": str(tmp_path)}
     ) as runner:

@@ -5,7 +5,7 @@ import pytest
 
 from monitor.errors import Unavailable
 from tests.services.dask import Cluster
-from tests.support.targets import ParquetPlace, assert_projects, lease, model, vectors
+from tests.support.targets import ParquetPlace, assert_projects, fence, model, vectors
 
 
 def test_a_worker_killed_midway_costs_only_its_shard(tmp_path, s3):
@@ -13,7 +13,7 @@ def test_a_worker_killed_midway_costs_only_its_shard(tmp_path, s3):
     place.add([*vectors(600), None])
     with ThreadPoolExecutor(1) as pool, Cluster() as cluster:
         doomed = cluster.start("doomed")
-        sync = pool.submit(place.target(scheduler=cluster.address).sync, model(), None, lease())
+        sync = pool.submit(place.target(scheduler=cluster.address).sync, model(), None, fence())
         assert doomed.wait(120) == -signal.SIGKILL
         midway = place.written()
         assert sum(info.key.startswith("v1/day=") for info in midway) == 2
@@ -37,4 +37,4 @@ def test_a_scheduler_that_dies_is_an_outage(tmp_path):
                 cluster.scheduler.kill()
 
         with pytest.raises(Unavailable, match="Dask scheduler"):
-            place.target(scheduler=cluster.address).sync(model(), None, lease(progress=kill_once_submitted))
+            place.target(scheduler=cluster.address).sync(model(), None, fence(progress=kill_once_submitted))

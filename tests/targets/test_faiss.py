@@ -8,7 +8,7 @@ from monitor.targets.faiss.index import Index
 from tests.support.targets import (
     FaissPlace,
     assert_projects,
-    lease,
+    fence,
     model,
     parquet_bytes,
     vector_array,
@@ -29,7 +29,7 @@ def place(tmp_path):
     [("HNSW16", "l2"), ("IVF2,SQ8", "l2"), ("IDMap2,Flat", "l2"), ("Flat", "cosine"), ("Flat", "inner_product")],
 )
 def test_the_file_finds_the_nearest_ids_by_its_metric(place, factory, metric):
-    generation = place.target(factory=factory, metric=metric).sync(model(), None, lease())
+    generation = place.target(factory=factory, metric=metric).sync(model(), None, fence())
     stored = model().transform(np.float32(list(place.raw.values())))
     queries = stored[:100] + np.float32(0.05)
     scores = {
@@ -43,25 +43,25 @@ def test_the_file_finds_the_nearest_ids_by_its_metric(place, factory, metric):
 
 def test_new_files_are_added_to_a_copy_and_the_old_file_stays_as_it_was(place):
     target, seen, before = place.target(), [], dict(place.raw)
-    first = target.sync(model(), None, lease(1))
+    first = target.sync(model(), None, fence(1))
     place.add([*vectors(30, seed=1), None])
-    second = target.sync(watched(model(), lambda rows: seen.append(len(rows))), first, lease(2))
+    second = target.sync(watched(model(), lambda rows: seen.append(len(rows))), first, fence(2))
     assert (sum(seen), second.rows, second.rejected) == (30, 730, 1)
     assert_projects(place.read(first.location), model(), before)
 
 
 def test_a_damaged_file_or_a_new_factory_gives_a_new_index(place):
-    first = place.target().sync(model(), None, lease(1))
+    first = place.target().sync(model(), None, fence(1))
     assert place.target(factory="HNSW8").behind(first)
     with open(first.location, "ab") as file:  # noqa: PTH123
         file.write(b" ")
     assert place.target().behind(first)
-    assert_projects(place.read(place.target().sync(model(), first, lease(2)).location), model(), place.raw)
+    assert_projects(place.read(place.target().sync(model(), first, fence(2)).location), model(), place.raw)
 
 
 def test_a_corpus_of_duplicates_passes_verification(place):
     place.add(np.repeat(vectors(2, seed=1), 1000, axis=0))
-    assert place.target().sync(model(), None, lease()).rows == 2700
+    assert place.target().sync(model(), None, fence()).rows == 2700
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_an_index_of_the_wrong_rows_fails_verification(place, monkeypatch, spoil
     add = Index.add
     monkeypatch.setattr(Index, "add", lambda self, *batch: add(self, *spoil(*batch)))
     with pytest.raises(Corrupt, match=message):
-        place.target().sync(model(), None, lease())
+        place.target().sync(model(), None, fence())
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_an_index_of_the_wrong_rows_fails_verification(place, monkeypatch, spoil
 )
 def test_a_factory_that_does_not_suit_is_named(place, factory, message):
     with pytest.raises(InputError, match=message):
-        place.target(factory=factory).sync(model(), None, lease())
+        place.target(factory=factory).sync(model(), None, fence())
 
 
 def test_check_finds_an_unknown_factory(place):

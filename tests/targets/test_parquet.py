@@ -15,11 +15,12 @@ from monitor.errors import Corrupt, InputError
 from monitor.targets.parquet import shard
 from tests.services.tools import ROOT
 from tests.support.targets import (
+    WIDTH,
     Interrupted,
     ParquetPlace,
     assert_projects,
+    fence,
     interrupt,
-    lease,
     model,
     read_files,
     vector_array,
@@ -42,13 +43,13 @@ def single(tmp_path):
     def sync(columns, model, previous=None, job=1, options=None, **settings):
         pq.write_table(pa.table(columns), tmp_path / "one.parquet", **options or {})
         target = ParquetPlace(tmp_path, tmp_path).target(input="one.parquet", **settings)
-        return target.sync(model, previous, lease(job))
+        return target.sync(model, previous, fence(job))
 
     return sync
 
 
 def test_partition_folders_are_kept_and_files_hold_two_columns(place):
-    generation = place.target().sync(model(), None, lease())
+    generation = place.target().sync(model(), None, fence())
     assert {Path(url).parent.name for url in generation.location} == {"day=0", "day=1"}
     for url in generation.location:
         assert pq.ParquetFile(url).schema_arrow.names == ["id", "projection"]
@@ -119,7 +120,7 @@ def test_what_is_not_data_is_passed_over_and_data_without_a_suffix_is_not(place,
     for name in ("_SUCCESS", "README", ".0.parquet.crc", "_temporary/9.parquet", "notes.txt"):
         (raw / name).write_text("not rows")
     (raw / "day=0/0.parquet").rename(raw / "day=0/000000_0")
-    assert_projects(place.read(place.target().sync(model(), None, lease()).location), model(), place.raw)
+    assert_projects(place.read(place.target().sync(model(), None, fence()).location), model(), place.raw)
 
 
 @pytest.mark.parametrize(
@@ -131,10 +132,10 @@ def test_what_is_not_data_is_passed_over_and_data_without_a_suffix_is_not(place,
     ],
 )
 def test_an_unfit_input_is_refused_and_the_generation_stands(place, tmp_path, spoil, message):
-    generation = place.target().sync(model(), None, lease(1))
+    generation = place.target().sync(model(), None, fence(1))
     spoil(tmp_path / "raw")
     with pytest.raises(InputError, match=message):
-        place.target().sync(model(), generation, lease(2))
+        place.target().sync(model(), generation, fence(2))
     assert_projects(place.read(generation.location), model(), place.raw)
 
 
@@ -142,20 +143,20 @@ def test_a_resumed_job_does_only_the_unfinished_shards(place):
     calls = []
     failing = watched(model(), lambda rows: interrupt() if len(calls) == 4 else calls.append(len(rows)))
     with pytest.raises(Interrupted):
-        place.target(threads=1).sync(failing, None, lease(job=5, epoch=1))
+        place.target(threads=1).sync(failing, None, fence(job=5, epoch=1))
     before, calls = place.written(), []
     counting = watched(model(), lambda rows: calls.append(len(rows)))
-    generation = place.target().sync(counting, None, lease(job=5, epoch=2))
+    generation = place.target().sync(counting, None, fence(job=5, epoch=2))
     assert len(calls) == 2 + 4  # and four shards are sampled to verify
     assert set(before) < set(place.written())
     assert_projects(place.read(generation.location), model(), place.raw)
 
 
 def test_files_that_a_reader_holds_stay_as_they_were_while_kept(place):
-    first, held = place.target().sync(model(), None, lease(1)), dict(place.raw)
+    first, held = place.target().sync(model(), None, fence(1)), dict(place.raw)
     place.update(7, vectors(1, seed=1)[0])
-    second = place.target().sync(model(), first, lease(2))
-    place.target().sweep([first, second], lease(3))
+    second = place.target().sync(model(), first, fence(2))
+    place.target().sweep([first, second], fence(3))
     assert_projects(place.read(first.location), model(), held)
     assert len(set(second.location) - set(first.location)) == 1
 
@@ -182,10 +183,10 @@ def test_equal_rows_are_all_kept(single):
 
 @pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[::-1])])
 def test_a_lost_or_damaged_file_is_made_again(place, damage):
-    first = place.target().sync(model(), None, lease(1))
+    first = place.target().sync(model(), None, fence(1))
     damage(Path(first.location[2]))
     assert place.target().behind(first)
-    assert_projects(place.read(place.target().sync(model(), first, lease(2)).location), model(), place.raw)
+    assert_projects(place.read(place.target().sync(model(), first, fence(2)).location), model(), place.raw)
 
 
 def test_wrong_projections_fail_verification(place):
@@ -193,28 +194,28 @@ def test_wrong_projections_fail_verification(place):
     faulty = watched(honest, lambda rows: None)
     type(faulty).transform = lambda self, rows: honest.transform(rows) * (1.01 if rows.dtype == np.float32 else 1)
     with pytest.raises(Corrupt, match="verification failed"):
-        place.target().sync(faulty, None, lease())
+        place.target().sync(faulty, None, fence())
 
 
 def test_a_shard_that_is_short_of_rows_fails_verification(place, tmp_path):
-    place.target().sync(model(), None, lease(epoch=1))
+    place.target().sync(model(), None, fence(epoch=1))
     receipt = next(
         path for path in (tmp_path / "projected/v1/_work").iterdir() if path.read_text().startswith('{"source')
     )
     receipt.write_text(receipt.read_text().replace('"rows":100', '"rows":99'))
     with pytest.raises(Corrupt, match="has 100 rows, but 99 were projected"):
-        place.target().sync(model(), None, lease(epoch=2))
+        place.target().sync(model(), None, fence(epoch=2))
 
 
 def test_a_sweep_that_froze_after_choosing_deletes_nothing_that_a_later_job_made(place):
     """The abandoned generation is built again, byte for byte, between the sweep's listing and its deletions."""
-    place.target().sync(model(), None, lease(1))
+    place.target().sync(model(), None, fence(1))
     checks = []
 
     def frozen():
-        checks.append(place.target().sync(model(), None, lease(3)) if len(checks) == 1 else None)
+        checks.append(place.target().sync(model(), None, fence(3)) if len(checks) == 1 else None)
 
-    place.target().sweep([], lease(2, check=frozen))
+    place.target().sweep([], fence(2, check=frozen))
     assert_projects(place.read(checks[1].location), model(), place.raw)
     assert not [info for info in place.written() if "part-1-" in info.key]
 
@@ -224,7 +225,7 @@ def test_memory_does_not_grow_with_a_row_group(tmp_path):
     code = """import pathlib, sys
 from tests.support.targets import *
 folder = pathlib.Path(sys.argv[1])
-generation = ParquetPlace(folder, folder).target(input="one.parquet").sync(model(k=40, width=64), None, lease())
+generation = ParquetPlace(folder, folder).target(input="one.parquet").sync(model(k=40, width=64), None, fence())
 print(generation.rows, pathlib.Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])"""
     block, peaks = pa.table({"id": np.arange(50_000), "x": vector_array(vectors(50_000, width=64))}), []
     for blocks in (6, 30):
@@ -235,3 +236,16 @@ print(generation.rows, pathlib.Path("/proc/self/status").read_text().partition("
         shutil.rmtree(tmp_path / "projected")
     (tmp_path / "one.parquet").unlink()
     assert peaks[1] < 1.2 * peaks[0]
+
+
+def test_zero_vectors_that_earlier_rules_let_in_are_taken_out(tmp_path, monkeypatch):
+    place = ParquetPlace(tmp_path, tmp_path)
+    *_, zero = place.add([*vectors(150), [0] * WIDTH])
+    with monkeypatch.context() as earlier:
+        earlier.setattr("monitor.targets.project._zero_vectors", lambda *_: [])
+        earlier.setattr("monitor.targets.parquet.target.REJECTION_RULES", 1)
+        first = place.target().sync(model(), None, fence(1))
+    assert (first.rows, place.target().behind(first)) == (151, True)
+    second = place.target().sync(model(), first, fence(2))
+    assert (place.rejections(second), place.target().behind(second)) == ({zero: "zero_vector"}, False)
+    assert first.location[0] == second.location[0], "a file without one is kept"

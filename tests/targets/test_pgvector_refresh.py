@@ -8,9 +8,9 @@ import psycopg
 import pytest
 
 from monitor.errors import DriftmonError, InputError, Refused
-from monitor.targets.base import Busy
+from monitor.targets.base import BeingWritten
 from monitor.targets.pgvector import refresh as refreshing
-from tests.support.targets import WIDTH, PgvectorPlace, assert_projects, lease, model, vectors, watched
+from tests.support.targets import WIDTH, PgvectorPlace, assert_projects, fence, model, vectors, watched
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def place(tmp_path, postgres):
 class Followed:
     def __init__(self, place, **settings):
         self.place, self.target = place, place.target(**settings)
-        self.generation = self.target.sync(model(), None, lease(1))
+        self.generation = self.target.sync(model(), None, fence(1))
 
     def refresh(self, pinned=None):
         return self.target.refresh(pinned or model(), self.generation, "store-a")
@@ -139,7 +139,7 @@ def test_a_view_is_followed_once_it_shows_what_check_asks_for(place):
     place.run("CREATE OR REPLACE VIEW shown AS SELECT id, x, items.xmin AS items_xmin FROM items WHERE id % 2 = 0")
     assert not followed.target.warnings()
     assert followed.refresh().behind
-    followed.target.sync(model(), followed.generation, lease(2))
+    followed.target.sync(model(), followed.generation, fence(2))
     place.run("UPDATE items SET x = x + x WHERE id < 5; UPDATE items SET id = 101 WHERE id = 6")
     followed.assert_current("SELECT id, x::real[] FROM shown")
 
@@ -166,7 +166,7 @@ def test_what_a_refresh_cannot_follow_is_left_to_a_sync(place, monkeypatch, chan
     followed = Followed(place)
     place.run(change)
     assert followed.refresh().behind
-    followed.target.sync(model(), followed.generation, lease(2))
+    followed.target.sync(model(), followed.generation, fence(2))
     followed.assert_current()
 
 
@@ -177,7 +177,7 @@ def test_a_zero_vector_that_an_earlier_release_projected_is_taken_out(place):
         INSERT INTO items_projected_v1 SELECT id, '{model().transform(np.zeros(WIDTH)).tolist()}', digest
         FROM items_projected_v1_rejected; DELETE FROM items_projected_v1_rejected""")
     assert followed.target.behind(followed.generation)
-    assert place.rejections(followed.target.sync(model(), followed.generation, lease(2))) == {zero: "zero_vector"}
+    assert place.rejections(followed.target.sync(model(), followed.generation, fence(2))) == {zero: "zero_vector"}
 
 
 def test_what_is_written_during_a_first_build_is_there_when_it_returns(place):
@@ -186,7 +186,7 @@ def test_what_is_written_during_a_first_build_is_there_when_it_returns(place):
             place.delete(0)
             place.add(vectors(5, seed=1))
 
-    generation = place.target().sync(model(), None, lease(progress=write))
+    generation = place.target().sync(model(), None, fence(progress=write))
     assert_projects(place.read(generation.location), model(), place.raw)
 
 
@@ -199,10 +199,10 @@ def test_a_frozen_refresh_shows_nothing_half_done_and_gives_way_to_a_sync(place)
         try:
             assert frozen.wait(60)
             assert_projects(place.read(followed.generation.location), model(), before)
-            with pytest.raises(Busy):
+            with pytest.raises(BeingWritten):
                 followed.refresh()
             place.update(1, vectors(1, seed=2)[0])
-            followed.target.sync(model(), followed.generation, lease(2))
+            followed.target.sync(model(), followed.generation, fence(2))
         finally:
             wake.set()
     assert isinstance(stale.exception(), DriftmonError)
@@ -219,7 +219,7 @@ def test_carried_columns_are_indexed_and_kept_current(place):
     place.run("""ALTER TABLE items ADD tenant int, ADD "Tags" text[], ADD extra json;
         UPDATE items SET tenant = id % 5, "Tags" = ARRAY['a', id::text]; INSERT INTO items VALUES (99, NULL, 1)""")
     followed, columns = Followed(place, columns=["tenant", "Tags", "extra"]), 'id, tenant, "Tags", extra'
-    followed.target.publish(followed.generation, lease(2))
+    followed.target.publish(followed.generation, fence(2))
     place.run("UPDATE items SET tenant = NULL WHERE id = 1; UPDATE items SET extra = '[1]' WHERE id = 2")
     assert followed.refresh() == (False, 50, 1)
     carried = place.run(f"SELECT {columns} FROM items_projected ORDER BY id")
@@ -230,11 +230,11 @@ def test_carried_columns_are_indexed_and_kept_current(place):
 
 def test_columns_can_be_added_to_a_pinned_table_and_taken_away(place):
     place.run("ALTER TABLE items ADD tenant int DEFAULT 3")
-    generation = place.target().sync(model(), None, lease(1))
+    generation = place.target().sync(model(), None, fence(1))
     for job, columns in (2, ["tenant"]), (3, []):
         target = place.target(columns=columns)
         assert target.behind(generation)
-        target.publish(generation := target.sync(model(), generation, lease(job)), lease(job))
+        target.publish(generation := target.sync(model(), generation, fence(job)), fence(job))
         for name, own in ("items_projected", "model_version"), ("items_projected_v1", "digest"):
             query = f"SELECT DISTINCT to_jsonb(t) - 'id' - 'projection' - '{own}' FROM {name} t"
             assert place.run(query) == [(dict.fromkeys(columns, 3),)]

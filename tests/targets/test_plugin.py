@@ -12,7 +12,7 @@ from monitor.jobs.adopt import add_model
 from monitor.store.store import Store
 from tests.services.tools import ROOT
 from tests.support.daemon import Project
-from tests.support.targets import WIDTH, Interrupted, Place, assert_projects, interrupt, lease, model, vectors
+from tests.support.targets import WIDTH, Interrupted, Place, assert_projects, fence, interrupt, model, vectors
 
 EXAMPLE = ROOT / "examples/qdrant"
 
@@ -76,9 +76,9 @@ def test_it_is_sampled_stopped_and_swept(place):
     assert (target.name, target.metric, target.check(None, None)) == ("corpus", "cosine", "60 points in items")
     assert target.sample(model().features, 50).shape == (50, WIDTH)
     with pytest.raises(Interrupted):
-        target.sync(model(), None, lease(1, check=interrupt))
-    kept, later = (target.sync(model(f"v{job}"), None, lease(job)) for job in (2, 4))
-    target.sweep([kept], lease(3))
+        target.sync(model(), None, fence(1, check=interrupt))
+    kept, later = (target.sync(model(f"v{job}"), None, fence(job)) for job in (2, 4))
+    target.sweep([kept], fence(3))
     with place.client() as client:
         assert {each.name for each in client.get_collections().collections} == {"items", kept.location, later.location}
 

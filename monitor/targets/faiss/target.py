@@ -21,7 +21,7 @@ from monitor.targets.parquet.output import Output
 from monitor.targets.parquet.pool import Meter
 from monitor.targets.parquet.samples import last_rows, quick_sample
 from monitor.targets.parquet.shard import Rejects, Shard, Task, project_batch, retrying_changes
-from monitor.targets.project import RULES, SHOWN_IDS, check_counts, nothing_projected
+from monitor.targets.project import REJECTION_RULES, SHOWN_IDS, check_counts, nothing_projected
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class FaissTarget(Target):
     def __init__(self, config: FaissConfig) -> None:
         self.name, self.metric = config.name, config.metric
         self._config = config
-        self._recipe = f"{config.factory} {config.metric} {RULES}"
+        self._recipe = f"{config.factory} {config.metric} {REJECTION_RULES}"
         self._input = ParquetInput(ParquetConfig(config.name, config.input, config.output, config.id, config.vector))
 
     def check(self, features: Features | None, store_id: str | None) -> str:

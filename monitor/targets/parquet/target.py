@@ -30,7 +30,7 @@ from monitor.targets.parquet.shard import (
     project_batch,
     retrying_changes,
 )
-from monitor.targets.project import RULES, SHOWN_IDS, check_counts, check_sample, nothing_projected
+from monitor.targets.project import REJECTION_RULES, SHOWN_IDS, check_counts, check_sample, nothing_projected
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +76,7 @@ class FileTarget(Target):
         output = Output(self.location, self.name, "", 0)
         manifest = _manifest(output, generation)
         return not (
-            manifest.rules == RULES
+            manifest.rules == REJECTION_RULES
             and manifest.tags.items() <= output.tags(generation.version).items()
             and set(map(output.objects.url, manifest.tags)) == set(generation.places)
         )
@@ -135,7 +135,9 @@ class _Stock:
             old = by_source.get(shard.source)
             task = Task(shard, self._output, self._version, self._sound_files(old) if old else ())
             # An inexact shard's rows may have expired, so it is not made again for the sake of newer rules.
-            unchanged = shard.id in self._earlier.receipts and (self._earlier.rules == RULES or not shard.exact)
+            unchanged = shard.id in self._earlier.receipts and (
+                self._earlier.rules == REJECTION_RULES or not shard.exact
+            )
             if old and unchanged and len(task.reusable) == len(old.files):
                 finished[shard.id] = old
             elif (own := self._own_receipt(task)) and len(self._sound_files(own)) == len(own.files):
@@ -180,7 +182,9 @@ def _accounted(output: Output, version: str, shards: list[Shard], receipts: dict
     files = [key for shard in shards for key in receipts[shard.id].files]
     if lost := next((key for key in files if key not in tags), None):
         raise Corrupt(f"verification failed: {output.objects.url(lost)} is missing; do all workers share that folder?")
-    return Manifest({shard.id: receipts[shard.id] for shard in shards}, {key: tags[key] for key in files}, RULES)
+    return Manifest(
+        {shard.id: receipts[shard.id] for shard in shards}, {key: tags[key] for key in files}, REJECTION_RULES
+    )
 
 
 def _sampled(shards: list[Shard], receipts: dict[str, Receipt], earlier: Manifest, fence: Fence) -> list[Shard]:

@@ -10,11 +10,11 @@ from typing import NamedTuple
 from psycopg import errors, sql
 
 from monitor.model.model import Model
-from monitor.targets.base import Busy
+from monitor.targets.base import BeingWritten
 from monitor.targets.pgvector.binary_copy import copy_out
 from monitor.targets.pgvector.database import compose
 from monitor.targets.pgvector.raw import Raw
-from monitor.targets.pgvector.tables import LACKING, SAME_ROW, Cursor, Tables
+from monitor.targets.pgvector.tables import LACKING, SAME_ROW, Cursor, VersionTables
 
 MOST_CHANGES = 100_000  # are held in memory at once; more are left to a sync
 _XID_RANGE = 2**32  # a row's xmin wraps around
@@ -28,14 +28,14 @@ _UNSEEN = """SELECT {ids} FROM {source} s WHERE {id} IS NOT NULL
     AND NOT EXISTS (SELECT FROM {rejected} t WHERE s.{id} = t.{id})"""
 
 
-class Snapshot(NamedTuple):
+class XidSnapshot(NamedTuple):
     """Transactions from `xmax` on, and those that were `running`, are not visible in it."""
 
     xmax: int
     running: set[int]
 
     @classmethod
-    def parse(cls, text: str) -> "Snapshot":
+    def parse(cls, text: str) -> "XidSnapshot":
         _, xmax, running = text.split(":")
         return cls(int(xmax), set(map(int, filter(None, running.split(",")))))
 
@@ -46,7 +46,7 @@ def written_since(raw: Raw, then: str, now: str) -> sql.Composable | None:
     A savepoint's rows have an xmin of their own, above their transaction's, which no snapshot lists. So this takes all
     from the first transaction that has ended since. None if the two snapshots cannot be compared.
     """
-    old, new = Snapshot.parse(then), Snapshot.parse(now)
+    old, new = XidSnapshot.parse(then), XidSnapshot.parse(now)
     first = min([old.xmax, *old.running - new.running])
     if old.xmax > new.xmax or new.xmax - first > _XID_RANGE // 4:
         return None
@@ -55,10 +55,10 @@ def written_since(raw: Raw, then: str, now: str) -> sql.Composable | None:
     return compose("({tests})", tests=sql.SQL(" OR ").join(tests))
 
 
-def refresh(tables: Tables, model: Model, seen: str | None = None) -> Cursor | None:
+def refresh(tables: VersionTables, model: Model, seen: str | None = None) -> Cursor | None:
     """The cursor after it, or None if a sync is needed. `seen` is a snapshot that the tables are known to match."""
     if not tables.lock():
-        raise Busy(f"another runner is writing the projections of {tables.version}")
+        raise BeingWritten(f"another runner is writing the projections of {tables.version}")
     tables.run("SET LOCAL idle_in_transaction_session_timeout = '30s'")  # so that a frozen runner lets go
     try:
         cursor = _advance(tables, model, seen)
@@ -68,7 +68,7 @@ def refresh(tables: Tables, model: Model, seen: str | None = None) -> Cursor | N
     return cursor
 
 
-def missed(tables: Tables) -> bool:
+def missed(tables: VersionTables) -> bool:
     """The full comparison, in which rows that the next refresh will take do not count."""
     tables.run("BEGIN ISOLATION LEVEL REPEATABLE READ")
     [(now,)], cursor = tables.run("SELECT pg_current_snapshot()::text"), tables.cursor()
@@ -82,7 +82,7 @@ def missed(tables: Tables) -> bool:
     return bool(tables.run(query, rows=tables.raw.rows(compose("NOT {recent}", recent=recent)))[0][0])
 
 
-def _advance(tables: Tables, model: Model, seen: str | None) -> Cursor | None:
+def _advance(tables: VersionTables, model: Model, seen: str | None) -> Cursor | None:
     [(now,)], before = tables.run("SELECT pg_current_snapshot()::text"), tables.cursor()
     if not before or not (recent := written_since(tables.raw, before.snapshot, now)):
         return None
@@ -105,12 +105,12 @@ def _advance(tables: Tables, model: Model, seen: str | None) -> Cursor | None:
     return None
 
 
-def _ids(tables: Tables, only: sql.Composable) -> sql.Composable:
+def _ids(tables: VersionTables, only: sql.Composable) -> sql.Composable:
     """An aggregate that gives the ids as the text of an array, or NULL if they are too many."""
     return compose(_IDS, key=sql.Identifier("s", tables.raw.id), only=only, most=MOST_CHANGES)
 
 
-def _apply(tables: Tables, model: Model, ids: str, cursor: Cursor) -> Cursor:
+def _apply(tables: VersionTables, model: Model, ids: str, cursor: Cursor) -> Cursor:
     """Make the tables match the raw rows that have these ids."""
     if ids == "{}":
         return cursor

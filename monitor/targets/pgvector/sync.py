@@ -23,7 +23,7 @@ from monitor.targets.pgvector.binary_copy import Copied, copy_out
 from monitor.targets.pgvector.database import Database, compose
 from monitor.targets.pgvector.fencing import FencedRelations
 from monitor.targets.pgvector.raw import Raw
-from monitor.targets.pgvector.tables import CURSOR_COLUMNS, LACKING, SAME_ROW, Cursor, Encoded, Tables
+from monitor.targets.pgvector.tables import CURSOR_COLUMNS, LACKING, SAME_ROW, Cursor, Encoded, VersionTables
 from monitor.targets.project import SHOWN_IDS, check_counts, check_sample, nothing_projected, tolerance
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ class Sync:
         self, config: PgvectorConfig, model: Model, fence: Fence, raw: Raw, relations: FencedRelations
     ) -> None:
         self._config, self._model, self._fence, self._raw, self._relations = config, model, fence, raw, relations
-        self.tables = Tables(relations, raw, str(model.version), fence.check)
+        self.tables = VersionTables(relations, raw, str(model.version), fence.check)
         self._run = self.tables.run
         self._suffix = f"_{model.version}"
 

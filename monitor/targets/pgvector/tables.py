@@ -16,7 +16,7 @@ from monitor.targets.pgvector.binary_copy import Copied, copy_in
 from monitor.targets.pgvector.database import compose
 from monitor.targets.pgvector.fencing import FencedRelations
 from monitor.targets.pgvector.raw import Raw, following
-from monitor.targets.project import RULES, project
+from monitor.targets.project import REJECTION_RULES, project
 
 SAME_ROW = "t.{id} = s.id AND t.digest = s.digest"
 LACKING = f"SELECT * FROM {{rows}} s WHERE NOT EXISTS (SELECT FROM {{table}} t WHERE {SAME_ROW})"
@@ -41,11 +41,11 @@ class Encoded:
 
 
 @dataclass(frozen=True)
-class Tables:
+class VersionTables:
     relations: FencedRelations
     raw: Raw
     version: str
-    check: Callable[[], None] = lambda: None  # raises to cancel a statement
+    check: Callable[[], None] | None = None  # raises to cancel a statement
 
     def query(self, text: str, **parts: object) -> sql.Composed:
         names = {
@@ -60,7 +60,8 @@ class Tables:
         return compose(text, **names | parts)
 
     def run(self, text: str, **parts: object) -> list[Any]:
-        return self.relations.database.patiently(self.check, "{query}", query=self.query(text, **parts))
+        database, query = self.relations.database, self.query(text, **parts)
+        return database.patiently(self.check, "{q}", q=query) if self.check else database.rows("{q}", q=query)
 
     def lock(self) -> bool:
         """Begin a transaction as the tables' only writer, with no snapshot yet. False if another is writing."""
@@ -107,4 +108,4 @@ class Tables:
         raw = self.raw
         carried = [raw.table.columns[name][1] for name in (raw.id, *raw.carried)]
         read = raw.id, raw.columns.numbers, raw.columns.vectors, raw.carried, carried
-        return repr((raw.table.oid, read, raw.xmins, RULES))
+        return repr((raw.table.oid, read, raw.xmins, REJECTION_RULES))

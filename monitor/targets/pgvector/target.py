@@ -18,7 +18,7 @@ from monitor.targets.pgvector.fencing import FencedRelations, OwnerMark, applica
 from monitor.targets.pgvector.raw import Raw, RawColumns, Relation
 from monitor.targets.pgvector.refresh import missed, refresh
 from monitor.targets.pgvector.sync import Sync
-from monitor.targets.pgvector.tables import Tables
+from monitor.targets.pgvector.tables import VersionTables
 from monitor.targets.pgvector.view import point_view
 from monitor.targets.project import drawn, usable
 
@@ -143,7 +143,7 @@ class PgvectorTarget(Target):
             relations.claim(fence)
             yield relations
 
-    def _tables(self, database: Database, generation: Generation, store_id: str | None = None) -> Tables | None:
+    def _tables(self, database: Database, generation: Generation, store_id: str | None = None) -> VersionTables | None:
         """None if the generation's tables are not there, or are not those that the config now names."""
         if "columns" not in generation.snapshot:  # another kind of target had this name
             return None
@@ -153,7 +153,7 @@ class PgvectorTarget(Target):
         locations = [relations.location(f"_{generation.version}{ending}") for ending in ("", "_rejected", "_cursor")]
         if locations[0] != generation.location or not all(Relation.find(database, name) for name in locations):
             return None
-        return Tables(relations, raw, generation.version)
+        return VersionTables(relations, raw, generation.version)
 
     def _table(self, database: Database) -> Relation:
         table = Relation.find(database, self._config.table)

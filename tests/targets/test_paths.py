@@ -7,7 +7,7 @@ import pytest
 
 from monitor.errors import InputError, Refused
 from monitor.targets.registry import open_targets
-from tests.support.targets import ParquetPlace, lease, load_config, model, vectors
+from tests.support.targets import ParquetPlace, fence, load_config, model, vectors
 
 
 @pytest.fixture
@@ -62,12 +62,12 @@ def test_neighbouring_names_do_not_overlap(tmp_path):
 
 
 def test_a_sweep_leaves_foreign_files_and_copies_of_ours(place, tmp_path):
-    ours = Path(place.target().sync(model(), None, lease(1)).location[0])
+    ours = Path(place.target().sync(model(), None, fence(1)).location[0])
     version = tmp_path / "projected/v1"
     foreign = [version / "mine.parquet", ours.with_name(f"part-1-{'0' * 28}.parquet"), version / ours.name]
     for path in foreign:
         shutil.copy(ours, path)
-    place.target().sweep([], lease(2))
+    place.target().sweep([], fence(2))
     assert {tmp_path / "projected" / info.key for info in place.written()} == {
         *foreign,
         version.with_name("_driftmon.json"),
@@ -79,35 +79,35 @@ def test_nothing_is_written_through_a_link_in_the_output(place, tmp_path):
     (tmp_path / "projected/v1").symlink_to(tmp_path / "raw")
     before = place.raw_state()
     with pytest.raises(Refused, match="through a link"):
-        place.target().sync(model(), None, lease(1))
-    place.target().sweep([], lease(2))
+        place.target().sync(model(), None, fence(1))
+    place.target().sweep([], fence(2))
     assert place.raw_state() == before
 
 
 def test_nothing_is_deleted_through_a_link_in_the_output(place, tmp_path):
-    generation = place.target().sync(model(), None, lease(1))
+    generation = place.target().sync(model(), None, fence(1))
     (tmp_path / "projected/v1").rename(tmp_path / "archive")
     (tmp_path / "projected/v1").symlink_to(tmp_path / "archive")
-    place.target().sweep([], lease(2))
+    place.target().sweep([], fence(2))
     assert place.exists(generation)
 
 
 def test_an_input_may_not_link_into_the_output(place, tmp_path):
-    place.target().sync(model(), None, lease(1))
+    place.target().sync(model(), None, fence(1))
     (tmp_path / "raw/more").symlink_to(tmp_path / "projected")
     with pytest.raises(InputError, match="is linked into the output"):
-        place.target().sync(model(), None, lease(2))
+        place.target().sync(model(), None, fence(2))
 
 
 def test_an_output_that_is_a_file_is_refused(place, tmp_path):
     (tmp_path / "projected").write_text("mine")
     with pytest.raises(InputError, match="is a file"):
-        place.target().sync(model(), None, lease())
+        place.target().sync(model(), None, fence())
     assert (tmp_path / "projected").read_text() == "mine"
 
 
 def test_a_machine_that_mounts_the_output_elsewhere_sweeps_nothing_that_is_kept(place, tmp_path):
-    generation = place.target().sync(model(), None, lease(1))
+    generation = place.target().sync(model(), None, fence(1))
     (tmp_path / "mount").symlink_to(tmp_path / "projected")
-    place.target(output="mount").sweep([generation], lease(2))
+    place.target(output="mount").sweep([generation], fence(2))
     assert place.exists(generation)
