@@ -1,10 +1,20 @@
+import contextlib
+import itertools
+from types import SimpleNamespace
+
 import faiss
 import numpy as np
 import pyarrow as pa
 import pytest
 
+import monitor
 from monitor.errors import Corrupt, InputError
+from monitor.jobs.adopt import add_model
+from monitor.jobs.runner import Runner
+from monitor.storage.local import Folder
+from monitor.store.records import JobSpec
 from monitor.targets.faiss.index import Index
+from tests.support.stores import Site
 from tests.support.targets import (
     FaissPlace,
     assert_projects,
@@ -95,3 +105,43 @@ def test_ids_that_faiss_cannot_hold_are_refused(place, ids, message):
     place.input.put("a.parquet", parquet_bytes({"id": ids, "x": vector_array(vectors(1))}))
     with pytest.raises(InputError, match=message):
         place.target().check(model().features, None)
+
+
+class Died(BaseException):
+    """No handler in the runner sees this, just as none sees SIGKILL."""
+
+
+def test_a_runner_that_dies_after_any_write_leaves_a_whole_pin_and_is_succeeded(tmp_path, monkeypatch):
+    create = Folder.create
+    for nth in itertools.count():
+        (folder := tmp_path / str(nth)).mkdir()
+        place, writes = FaissPlace(folder, folder), itertools.count()
+        place.add([*vectors(50), None])
+        site = Site(folder, reproject=[place.settings])
+        add_model(site.ledgered, site.settings, model("v1"), promote=True, reason="a test")
+        add_model(site.ledgered, site.settings, model("v2"), promote=True, reason="a test")
+        before = dict(list(place.raw.items())[:50])
+        added = {key: place.raw[key] for key in place.add(vectors(5, seed=1))}
+        site.submit(JobSpec("rollback", version="v1"))
+
+        def fatal(*arguments, nth=nth, writes=writes):
+            created = create(*arguments)
+            if next(writes) == nth:
+                raise Died
+            return created
+
+        with monkeypatch.context() as doomed, contextlib.suppress(Died):
+            doomed.setattr(Folder, "create", fatal)
+            site.work()
+            break
+        pinned = monitor.load(site.store)
+        wanted = before if pinned.version == "v2" else before | added
+        assert_projects(place.read(pinned.projections["corpus"]), pinned, wanted)
+        site.clock.offset += 60
+        runner = Runner(site.ledgered, site.settings, SimpleNamespace(is_set=lambda: False, wait=lambda seconds: False))
+        while runner.step():
+            pass
+        pinned = monitor.load(site.store)
+        assert pinned.version == "v1"
+        assert_projects(place.read(pinned.projections["corpus"]), pinned, before | added)
+    assert nth > 5
