@@ -40,7 +40,8 @@ _VersionedBy = Annotated[
 def fit_command(
     config: Config,
     file: Annotated[
-        str | None, typer.Argument(help="Healthy rows in time order. Default: the source's newest.")
+        str | None,
+        typer.Argument(help="Healthy rows, in order or with times. Default: the source's newest."),
     ] = None,
     since: Annotated[
         str | None, typer.Option(metavar="T", help="With no file, use only rows from this record time, such as 2h.")
@@ -63,12 +64,20 @@ def fit_command(
     from monitor.formats.tables.read import read_tables
     from monitor.model.fit import fit_tables
     from monitor.refit.first_fit import fit_source
+    from monitor.store.store import Store
 
     options = {"components": components, "scale": scale, "solver": solver, "kernel": kernel, "whiten": whiten}
     lists = {"exclude": exclude, "include": include, "categories": categories, "outputs": outputs}
     recipe = _recipe(config.model, lists, versioned_by=versioned_by, **options)
     if file is None:
-        model = fit_source(config, recipe, record_time(since, "--since", time.time()))
+        model = fit_source(
+            config.source,
+            recipe,
+            since=record_time(since, "--since", time.time()),
+            ignored=Store(config.store).state().ignored if config.source.kafka else (),
+            max_rows=config.refit.max_rows,
+            window_rows=config.window.rows,
+        )
     elif since:
         raise InputError("--since chooses rows from the source, and cannot be given with a file")
     else:

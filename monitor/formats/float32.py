@@ -5,9 +5,10 @@ from collections import Counter
 import numpy as np
 
 from monitor.schema.assemble import assemble
+from monitor.schema.batch import Decoded
 from monitor.schema.features import Features, Table
 from monitor.schema.names import UNNAMED
-from monitor.schema.rows import Problem, Rows
+from monitor.schema.rows import Problem
 
 
 class Float32Decoder:
@@ -15,12 +16,13 @@ class Float32Decoder:
         self._features = features
         self._blank = np.full(features.width, np.nan, "<f4").tobytes()
 
-    def decode(self, values: list[bytes]) -> Rows:
+    def decode(self, values: list[bytes]) -> Decoded:
         size = len(self._blank)
         data = bytearray().join([value if len(value) == size else self._blank for value in values])
         problems = {i: Problem("wrong_length") for i, value in enumerate(values) if len(value) != size}
         with np.errstate(invalid="ignore"):  # arbitrary bytes can spell a signalling NaN
-            return assemble(self._features, np.frombuffer(data, "<f4").reshape(-1, self._features.width), {}, problems)
+            rows = assemble(self._features, np.frombuffer(data, "<f4").reshape(-1, self._features.width), {}, problems)
+        return Decoded.of(rows, None)
 
 
 def float32_table(values: list[bytes]) -> Table:

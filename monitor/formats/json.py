@@ -4,100 +4,98 @@ A reader made for the shape of recent messages takes those that it can. Each of 
 general reader, which gives the same answer for any message that both accept.
 """
 
-import json
-from typing import Any
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 
-import msgspec
+import numpy as np
 
+from monitor.formats.envelope import Parse
 from monitor.formats.framing import is_framed, unframed
-from monitor.formats.json_fast import NumberReader, Shape, VectorReader
-from monitor.formats.records import Draft, RecordDecoder
+from monitor.formats.json_arrays import MatrixReader, TensorReader, VectorReader
+from monitor.formats.json_numbers import NumberReader
+from monitor.formats.json_shape import FastReader, Shape, shape_of
+from monitor.formats.json_text import is_too_large, parse_json
+from monitor.formats.records import RecordDecoder
+from monitor.schema.batch import Decoded
 from monitor.schema.cells import Invalid
 from monitor.schema.features import Features
-from monitor.schema.limits import MAX_MESSAGE_BYTES
-from monitor.schema.names import leaves
-from monitor.schema.rows import Rows
+from monitor.schema.limits import MAX_CONTAINERS
 
 # The shape is checked this often, in case the order of the keys has changed; and much sooner if most messages miss it.
 _RELEARN_AFTER, _MISS_WEIGHT = 100_000, 500
-_SAMPLES = 8
-
-
-def parse_json(value: bytes) -> Any:
-    value = unframed(value)
-    try:
-        try:
-            return msgspec.json.decode(value)
-        except msgspec.DecodeError:
-            # Python's own encoder writes bare NaN and Infinity, which only its own parser takes.
-            return json.loads(value.decode("utf-8-sig"))
-    except ValueError:
-        raise Invalid("malformed") from None
-    except RecursionError:
-        raise Invalid("too_large") from None
+_SAMPLES = 4  # pairs, since requests and responses may come in turn
+_SEARCHED = 16  # messages of each batch, for an output that has not been seen yet
 
 
 class JsonDecoder:
-    def __init__(self, features: Features, root: str | None = None) -> None:
+    def __init__(self, features: Features, root: str | None = None, parse: Parse = parse_json) -> None:
         self._features = features
-        self._general = RecordDecoder(parse_json, features, root)
+        self._general = RecordDecoder(parse, features, root)
         self._shape: Shape | None = None
-        self._reader: NumberReader | VectorReader | None = None
+        self._reader: FastReader | None = None
         self._wear = _RELEARN_AFTER
 
-    def decode(self, values: list[bytes]) -> Rows:
-        if self._wear >= _RELEARN_AFTER and values:
-            self._learn(values)
-        if self._reader and values:
-            draft, left = self._reader.read(payloads(values))
-        else:
-            draft, left = Draft.blank(self._features, len(values)), list(range(len(values)))
-        self._general.fill(draft, values, left)
-        self._wear += len(values) + (_MISS_WEIGHT * len(left) if 2 * len(left) > len(values) else 0)
-        return draft.finish(self._features)
+    def decode(self, values: list[bytes]) -> Decoded:
+        if values and self._wear >= _RELEARN_AFTER:
+            self._learn(_samples(values))
+            self._wear = 0
+        if unseen := self._shape and self._shape.optional.difference(self._shape.order):
+            self._learn(_mentioning(values, [path[-1] for path in unseen]))
+        if not (values and self._reader):
+            self._wear += _MISS_WEIGHT * len(values)
+            return self._general.decode(values)
+        draft, left = self._reader.read(payloads(values))
+        self._wear += len(values)
+        if not left:
+            return draft.finish(self._features)
+        others = self._general.decode([values[index] for index in left])
+        missed = len(others) - len(others.skipped())
+        self._wear += _MISS_WEIGHT * len(left) if missed > len(draft.values) else 0
+        is_other = np.zeros(len(values), bool)
+        is_other[left] = True
+        return draft.finish(self._features).interleaved(others, is_other)
 
-    def _learn(self, values: list[bytes]) -> None:
-        self._wear = 0
-        shape = next(filter(None, map(self._shape_of, values[:: -max(1, len(values) // _SAMPLES)])), None)
-        if shape and shape != self._shape:
-            self._shape = shape
-            self._reader = (VectorReader if shape.vectors else NumberReader).build(shape)
+    def _learn(self, samples: Iterable[bytes]) -> None:
+        for value in samples:
+            with suppress(Invalid):
+                opened = self._general.envelope.open(value)
+                if shape := shape_of(opened, self._features, self._general.names):
+                    if shape != self._shape:
+                        self._shape, self._reader = shape, _reader(shape, opened.rows[0])
+                    return
 
-    def _shape_of(self, value: bytes) -> Shape | None:
-        """None unless the message holds every feature."""
-        features, names = self._features, self._general.names
-        try:
-            opened = self._general.open(value)
-        except Invalid:
+
+def _samples(values: list[bytes]) -> Iterator[bytes]:
+    """The newest first."""
+    step = max(2, len(values) // _SAMPLES)
+    return (value for end in range(len(values), 0, -step) for value in values[max(end - 2, 0) : end][::-1])
+
+
+def _mentioning(values: list[bytes], keys: list[str]) -> Iterator[bytes]:
+    """A message that may show how the producer spells one of these keys."""
+    words = [b'%s"' % key.lower().encode(errors="replace") for key in keys]
+    return islice((value for value in values[:_SEARCHED] if any(map(value.lower().__contains__, words))), 1)
+
+
+def _reader(shape: Shape, row: object) -> FastReader | None:
+    try:
+        if shape.tensors:
+            return TensorReader(shape)
+        if shape.rows_at is not None and isinstance(row, list):
+            return MatrixReader(shape)
+        if not shape.columns:
+            return VectorReader(shape) if shape.vectors else NumberReader(shape)
+        if shape.vectors:
             return None
-        if opened.converted:
-            return None
-        if type(opened.row) is list:
-            return None if features.beside else Shape((), ((opened.path, features.width),), (), opened.guards, ())
-        found = {
-            ".".join(path): opened.path + path
-            for path, _ in leaves(opened.row, names.__contains__)
-            if ".".join(path) in names
-        }
-        keys = dict(zip(names.names, names.spelled_in(found), strict=True))
-        if not all(keys[name] in found for name in features.required):
-            return None
-        paths = [found.get(key) or (*opened.path, *key.split(".")) for key in keys.values()]
-        if len(set(paths)) < len(paths):
-            return None
-        numbers, vectors = len(features.numbers), len(features.vectors)
-        return Shape(
-            numbers=tuple(paths[:numbers]),
-            vectors=tuple((path, width) for path, (_, width) in zip(paths[numbers:], features.vectors, strict=False)),
-            beside=tuple(paths[numbers + vectors :]),
-            guards=opened.guards,
-            order=tuple(found.values()),
-            optional=frozenset(path for name, path in zip(keys, paths, strict=True) if name in features.optional),
-        )
+        numeric = isinstance(row, dict) and set(map(type, row.values())) <= {float, int}
+        return MatrixReader(shape) if numeric and len(shape.order) == len(shape.numbers) else NumberReader(shape)
+    except ValueError:  # a key or a layout that the reader cannot match
+        return None
 
 
 def payloads(values: list[bytes]) -> list[bytes]:
-    """What a shaped reader is given. It fails on an empty payload, which leaves that message to the general one."""
-    if max(map(len, values)) > MAX_MESSAGE_BYTES:
-        values = [value if len(value) <= MAX_MESSAGE_BYTES else b"" for value in values]
+    """What a fast reader is given. It fails on an empty payload, which leaves that message to the general one."""
+    if max(map(len, values)) > MAX_CONTAINERS:
+        values = [b"" if is_too_large(value) else value for value in values]
     return list(map(unframed, values)) if is_framed(values[0]) else values

@@ -1,7 +1,7 @@
 """msgspec structs for JSON messages of a known layout. Decoding into one builds no dict and no key."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import astuple
@@ -45,6 +45,24 @@ def message_struct(
         return row
 
     return message, all_cells if nested else astuple, paths
+
+
+def array_struct(columns: Sequence[str], kinds: dict[KeyPath, Any]) -> tuple[type, Cells, list[KeyPath]]:
+    """As `message_struct`, for a row that is an array with a cell for each of these names."""
+    if any(len(path) > 1 and path[0] in columns for path in kinds):
+        raise ValueError
+    fields = [(f"f{i}", kinds.get((name,), msgspec.Raw)) for i, name in enumerate(columns)]
+    row = msgspec.defstruct("Row", fields, array_like=True, forbid_unknown_fields=True, gc=False)
+    return row, astuple, [(name,) for name in columns]
+
+
+def guard_type(allowed: tuple[Any, ...]) -> Any:
+    """The type of a field that must hold one of these texts, or else exactly this one list of names."""
+    if type(names := allowed[0]) is not list:
+        return Literal[tuple(value for value in allowed if isinstance(value, str))]
+    if not set(map(type, names)) <= {str, int}:
+        raise ValueError
+    return tuple.__class_getitem__(tuple(Literal[name] for name in names))
 
 
 def _field(key: str, factory: type | None, default: Any) -> Any:

@@ -1,48 +1,80 @@
 """Gathers messages into columns, for a fit that has no model to say what they hold."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import simdjson
 
-from monitor.formats.envelope import LIVE, MARKERS, SNAPSHOT, Envelope, Opened
-from monitor.formats.json import parse_json, payloads
+from monitor.errors import InputError
+from monitor.formats.envelope import ENVELOPE_KEYS, LIVE, MARKERS, SNAPSHOT, Envelope, Opened, Parse
+from monitor.formats.json import payloads
+from monitor.formats.json_arrays import ARRAY_MISFITS, flat_buffer, nestings
+from monitor.formats.json_shape import is_as_written
 from monitor.formats.json_structs import MISFITS, message_struct
-from monitor.formats.records import Parse, open_message
+from monitor.formats.json_text import parse_json
+from monitor.formats.records import as_record
 from monitor.schema.cells import Invalid
-from monitor.schema.coerce import Faults, FlatRecord, record_columns
+from monitor.schema.coerce import FlatRecord, record_columns
 from monitor.schema.names import UNNAMED, KeyPath, Spellings, flatten, leaves
+from monitor.schema.rows import Reason
+from monitor.wording import listed
 
 MessageLayout = tuple[tuple[KeyPath, bool], ...]  # each field of a message, and whether it holds a vector
 
 _NO_OBJECT = int | float | str | bool | list[Any] | None
-_ENVELOPE_KEYS = {"op", "payload", *MARKERS}  # with one of these, whether a message is a row depends on its values
 
 
-def collect_columns(values: list[bytes], parse: Parse, root: str | None) -> tuple[Mapping[str, list[Any]], Faults]:
-    """The fields of messages as columns, and the messages that are left out. Snapshot rows are good for training."""
-    envelope, spellings = Envelope(root, operations=(*LIVE, SNAPSHOT)), Spellings()
+class Collected(NamedTuple):
+    columns: Mapping[str, list[Any]]
+    rows: int  # in the columns
+    faults: list[tuple[int, Reason]]  # for each unreadable message or row, the index of the message
+    typed: bool  # the messages carry their schema
+
+
+def collect_columns(values: list[bytes], parse: Parse, root: str | None, names: Sequence[str] = ()) -> Collected:
+    """`names` are the recipe's `columns`. Snapshot rows are good for training."""
+    envelope, spellings = Envelope(parse, root, names, operations=(*LIVE, SNAPSHOT)), Spellings()
     records: list[FlatRecord] = []
-    faults: Faults = {}
-    alike, is_json = None, parse is parse_json
+    faults: list[tuple[int, Reason]] = []
+    headings: dict[tuple[str, ...], None] = {}
+    alike, is_json, typed = None, parse is parse_json, False
     bare = payloads(values) if values and is_json else values
     for index, (value, payload) in enumerate(zip(values, bare, strict=True)):
         if alike and (cells := alike.read(payload)):
             records.append(cells)
             continue
         try:
-            opened = open_message(value, parse, envelope)
-            records.append(spellings.unify({UNNAMED: opened.row} if type(opened.row) is list else flatten(opened.row)))
+            opened = envelope.open(value)
         except Invalid as invalid:
-            faults[index] = invalid.reason
+            faults += [(index, invalid.reason)] * (invalid.reason != "not_a_row")
             continue
-        if len(records) == 1 and is_json:
+        for row in opened.rows:
+            try:
+                row = as_record(row)
+                records.append(spellings.unify({UNNAMED: row} if isinstance(row, list) else flatten(row)))
+            except Invalid as invalid:
+                faults.append((index, invalid.reason))
+        typed |= opened.typed
+        if opened.request and opened.request.columns:
+            headings[opened.request.columns] = None
+        elif len(records) == 1 and is_json:
             alike = _like(opened, spellings.names)
-    return record_columns(records, [name for name in spellings.names if name not in MARKERS]), faults
+    _check_one_kind(list(headings))
+    columns = record_columns(records, [name for name in spellings.names if name not in MARKERS])
+    return Collected(columns, len(records), faults, typed)
+
+
+def _check_one_kind(headings: list[tuple[str, ...]]) -> None:
+    for other in headings[1:]:
+        if set(other).isdisjoint(headings[0]):
+            raise InputError(
+                f"some messages have the columns {listed(headings[0])}, and others {listed(other)}. If those are "
+                "requests and responses, list the columns of a request in `model.columns`"
+            )
 
 
 class _Alike:
@@ -65,21 +97,22 @@ class _Alike:
             cells = self._ordered(cells) if self._ordered else cells
             for place in self._vectors:
                 cells = (*cells[:place], self._vector(bytes(cells[place])), *cells[place + 1 :])
-        except (*MISFITS, AttributeError, RuntimeError, TypeError, ValueError):
+        except (*MISFITS, *ARRAY_MISFITS):
             return None
         return cells
 
     def _vector(self, text: bytes) -> Any:
         array: Any = self._parser.parse(text)
-        if text.find(b"[", 1) >= 0 or not len(array):
-            raise ValueError
-        return np.frombuffer(array.as_buffer(of_type="d"))
+        return np.frombuffer(flat_buffer(array, len(array) or 1, nestings(text) > 0))
 
 
 def _like(first: Opened, names: Collection[str]) -> _Alike | None:
-    if first.path or type(first.row) is not dict or not _ENVELOPE_KEYS.isdisjoint(first.row):
+    row = first.nodes[-1]
+    if first.path or type(row) is not dict or not ENVELOPE_KEYS.isdisjoint(row):
         return None
-    found = leaves(first.row, lambda name: False)
+    found = list(leaves(row))
+    if not all(is_as_written(row, *leaf) for leaf in found):
+        return None
     layout = tuple((path, type(cell) is list and {*map(type, cell[:1])} in ({int}, {float})) for path, cell in found)
     with suppress(ValueError):  # for a key that msgspec cannot match
         return _Alike(layout) if layout and [".".join(path) for path, _ in layout] == list(names) else None

@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 from monitor.config.source import ProtobufConfig
 from monitor.errors import InputError
 from monitor.formats.framing import is_framed, split_frame
-from monitor.schema.cells import Invalid
+from monitor.schema.cells import Invalid, Moment
 
 _HOW = "make one with `protoc --include_imports --descriptor_set_out=FILE`"
 
@@ -73,7 +73,7 @@ def _plain(message: Any) -> Any:
     """A proto3 scalar without `optional` is not sent when it is 0, so it is read as 0 and not as missing."""
     descriptor = message.DESCRIPTOR
     if descriptor.full_name == "google.protobuf.Timestamp":
-        return message.ToDatetime()
+        return Moment(message.seconds * 10**6 + message.nanos // 1000, 1e-6)
     if descriptor.file.name == "google/protobuf/wrappers.proto":
         return message.value
     return {

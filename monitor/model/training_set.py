@@ -1,6 +1,5 @@
 """Reads training tables that may be larger than memory."""
 
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
@@ -10,10 +9,12 @@ from monitor.config.model import ModelConfig
 from monitor.detection.baseline import folds
 from monitor.errors import InputError
 from monitor.schema.assemble import length, to_rows
+from monitor.schema.batch import Indices
 from monitor.schema.features import MAX_FEATURES, Matrix, Table
 from monitor.schema.infer_roles import infer_roles
 from monitor.schema.infer_types import TypedTable, TypeInference
 from monitor.schema.rows import Problem, Rows
+from monitor.schema.time_order import order_notes, row_time, time_order, times_in
 
 Tables = Callable[[], Iterable[Table]]
 
@@ -23,42 +24,85 @@ _TEXT_CELLS = 8  # a short text takes about as much memory as this many numbers
 
 
 class TrainingSet:
-    """The roles of the columns, and all the rows or, past `cells`, long stretches spread evenly over them."""
+    """The roles of the columns, and all the rows or, past `cells`, long stretches spread evenly over them.
+
+    Rows that carry their time are put in its order, since limits come from contiguous stretches.
+    """
 
     def __init__(self, tables: Tables, recipe: ModelConfig, cells: int | None) -> None:
         self._tables = tables
-        self._settler: TypeInference | None = None
+        self._inference: TypeInference | None = None
+        self._ranks: Indices | None = None  # each row's place in time, where that is not its place in the tables
         starts, pieces, self.count = _stretches(map(self._noted, tables()), cells)
         # Rows whose columns were all left out count as none, and `infer_roles` refuses them with the reasons.
-        if not (self.count or (self._settler and self._settler.left_out)):
+        if not (self.count or (self._inference and self._inference.left_out)):
             raise InputError("there are no training rows")
-        self.roles = infer_roles(pieces, recipe, self._settler)
+        self.roles = infer_roles(pieces, recipe, self._inference)
+        positions = np.concatenate([at + np.arange(length(piece)) for at, piece in zip(starts, pieces, strict=True)])
+        order: Indices | slice = slice(None)
+        # A topic's rows are in the order that a watcher reads them in, whatever times they hold.
+        live = self._inference is not None and self._inference.live
+        if time := row_time(pieces, self.roles.features.columns):
+            if not (time.in_order or live):
+                pieces, positions = self._by_time(time.name, pieces)
+                order = positions.argsort()
+            self.roles = infer_roles(pieces, recipe, self._inference, order)
+        if not live:
+            self.roles = self.roles._replace(notes=[*self.roles.notes, *order_notes(time, pieces)])
         parts = [to_rows(piece, self.roles.features, narrow=False) for piece in pieces]
-        self.rows = parts[0] if len(parts) == 1 else Rows.concat(parts)
+        self.as_given = parts[0] if len(parts) == 1 else Rows.concat(parts)
+        self.rows = self.as_given if isinstance(order, slice) else self.as_given.take(order)
         self.invalid = Counter[Problem](self.rows.problems.values())
-        positions = np.concatenate([start + np.arange(len(part)) for start, part in zip(starts, parts, strict=True)])
-        self._edges = [int(positions[fold.start]) for fold in folds(len(self.rows))]
+        self._edges = np.array([0, *(positions[order][fold.start] for fold in folds(len(self.rows))[1:])])
 
     def _noted(self, table: Table) -> Table:
         if isinstance(table, TypedTable):
-            self._settler = table.inference
+            self._inference = table.inference
         return table
+
+    def _by_time(self, name: str, pieces: list[Table]) -> tuple[list[Table], Indices]:
+        """As many rows as are in `pieces`, in stretches of time, and the place in time of each."""
+        kept = sum(map(length, pieces))
+        whole = kept == self.count
+        times = np.concatenate([times_in([table], name) for table in (pieces if whole else self._tables())])
+        self._check_count(len(times))
+        self._ranks = time_order(times).argsort()
+        if whole:
+            return pieces, self._ranks
+        period = -(-len(times) // (_STRETCHES // 2))
+        chosen = self._ranks % period < kept // (_STRETCHES // 2)
+        pieces.clear()
+        for start, table in self._numbered():
+            mask = chosen[start : start + length(table)]
+            pieces.append({key: column[mask] for key, column in table.items()})
+        return list(filter(length, pieces)), self._ranks[chosen]
 
     def stream(self) -> Iterator[tuple[int, Matrix]] | None:
         """Every valid row, in blocks that each carry the index of their fold; None if all are in memory."""
         return None if len(self.rows) == self.count else self._stream()
 
     def _stream(self) -> Iterator[tuple[int, Matrix]]:
-        start, ends = 0, [*self._edges[1:], self.count]
         self.invalid.clear()
-        for table in self._tables():
+        for start, table in self._numbered():
             rows = to_rows(table, self.roles.features, narrow=False)
             self.invalid.update(rows.problems.values())
-            for fold in range(bisect_right(self._edges, start) - 1, len(ends)):
-                yield fold, rows[max(self._edges[fold] - start, 0) : max(ends[fold] - start, 0)].valid().values
-            start += len(rows)
-        if start < self.count:
-            raise InputError(f"the training rows changed while they were read: {self.count:,} became {start:,}")
+            places = start + np.arange(len(rows)) if self._ranks is None else self._ranks[start : start + len(rows)]
+            found = np.where(rows.valid_mask(), self._edges.searchsorted(places, "right") - 1, -1)
+            for fold in np.unique(found[found >= 0]).tolist():
+                yield fold, rows.values if (mask := found == fold).all() else rows.values[mask]
+
+    def _numbered(self) -> Iterator[tuple[int, Table]]:
+        """The tables again, each with the number of its first row. Rows that were added since are left."""
+        start = 0
+        for table in filter(length, self._tables()):
+            if start < self.count:
+                yield start, {name: column[: self.count - start] for name, column in table.items()}
+            start += length(table)
+        self._check_count(min(start, self.count))
+
+    def _check_count(self, count: int) -> None:
+        if count != self.count:
+            raise InputError(f"the training rows changed while they were read: {self.count:,} became {count:,}")
 
 
 def _stretches(tables: Iterable[Table], cells: int | None) -> tuple[list[int], list[Table], int]:

@@ -14,6 +14,25 @@ Indices = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
+class Decoded(Rows):
+    """The rows of some messages. One that is unreadable, or holds no row, has one entry with its problem."""
+
+    counts: Indices | None = None  # of entries for each message, unless it is one
+
+    @classmethod
+    def of(cls, rows: Rows, counts: Indices | None) -> Self:
+        return cls(rows.values, rows.categories, rows.problems, rows.outputs, counts)
+
+    def interleaved(self, others: "Decoded", is_other: NDArray[np.bool_]) -> "Decoded":
+        """The rows of both in the order of their messages, of which `is_other` marks those of `others`."""
+        counts = np.empty(len(is_other), np.intp)
+        counts[~is_other], counts[is_other] = (1 if part.counts is None else part.counts for part in (self, others))
+        from_others = np.repeat(is_other, counts)
+        order = np.where(from_others, len(self) + from_others.cumsum(), (~from_others).cumsum()) - 1
+        return Decoded.of(Rows.concat([self, others]).take(order), counts)
+
+
+@dataclass(frozen=True)
 class Batch:
     """Whole messages and their rows, valid or not. A message may hold many rows, or none."""
 
@@ -25,7 +44,7 @@ class Batch:
     def decoded(cls, messages: Messages, rows: Rows, counts: Indices | None = None) -> Self:
         """`counts` says how many of `rows` each message gave, if not one. Entries that are `not_a_row` are left out."""
         ends = np.arange(1, len(rows) + 1) if counts is None else counts.cumsum()
-        if others := [i for i, problem in rows.problems.items() if problem.reason == "not_a_row"]:
+        if others := rows.skipped():
             kept = np.delete(np.arange(len(rows)), others)
             rows, ends = rows.take(kept), kept.searchsorted(ends)
         return cls(rows, messages, ends)

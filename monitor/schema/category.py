@@ -6,6 +6,8 @@ from collections.abc import Collection
 MAX_CATEGORY_LENGTH = 256
 # NA and None are not among these: each may be a real value.
 NO_TEXT = frozenset({"", "n/a", "#n/a", "<na>", "nan", "null", "\\n"})
+# What Debezium sends for a large value that an update left alone.
+UNSENT = "__debezium_unavailable_value"
 # As databases, spreadsheets and languages write them. Only a column that holds nothing else is read by these.
 _BOOLEANS = (("true", "false"), ("t", "f"), ("yes", "no"), ("y", "n"), ("on", "off"), ("1", "0"))
 _TRUTH = {word: word == pair[0] for pair in _BOOLEANS for word in pair}
@@ -20,7 +22,7 @@ def category(cell: object) -> str | None:
     text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
     text = text.strip()[:MAX_CATEGORY_LENGTH]
     lower = text.lower()
-    if lower in NO_TEXT:
+    if lower in NO_TEXT or text == UNSENT:
         return None
     if lower in ("true", "false"):
         return lower

@@ -80,9 +80,13 @@ def record_columns(records: Sequence[FlatRecord], names: Collection[str]) -> dic
     return columns
 
 
-def _check_density(rows: int, fields: int, cells: int) -> None:
+def is_sparse(rows: int, fields: int, cells: int) -> bool:
     """Rows whose keys are data, such as ids, would make a table far larger than the input."""
-    if rows * fields > max(MAX_EMPTY_CELLS, 100 * cells):
+    return rows * fields > max(MAX_EMPTY_CELLS, 100 * cells)
+
+
+def _check_density(rows: int, fields: int, cells: int) -> None:
+    if is_sparse(rows, fields, cells):
         raise InputError(
             f"{rows:,} rows have {fields:,} different fields between them, and under 1% of those are filled in; "
             "features need the same names in each row"

@@ -4,16 +4,18 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable
-from datetime import date
+from datetime import date, time
+from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from monitor.schema.cells import LEADING_ZERO, PLAIN_NUMBERS, Invalid, number, vector
+from monitor.schema.cells import LEADING_ZERO, PLAIN_NUMBERS, Invalid, Moment, is_unsent, number, vector, vector_text
 from monitor.schema.coerce import Column
 
-ColumnType = Literal["number", "vector", "time", "text", "code"]
+ColumnType = Literal["number", "vector", "time", "text", "code", "label"]  # a label is a declared category
 
+_TIMES = date | time | Moment
 _SAMPLE = 2000
 _MANY_NUMBERS = 20  # different ones; more than a set of codes would have
 _FORMATTED_NUMBER = re.compile(r"[-+−(]?[$€£¥₹]? ?-?\d[\d.,'’ \xa0\u202f]*(?:[eE][-+]?\d+)? ?[%$€£¥₹]?[-)]?")
@@ -38,7 +40,7 @@ def guess(cells: Column) -> Guess | None:
     """None while the column has no value. Lists that are not of numbers make a vector of no width."""
     if isinstance(cells, np.ndarray):
         if cells.ndim == 2:
-            return Guess("vector", cells.shape[1]) if cells.shape[1] else None
+            return Guess("vector", cells.shape[1]) if cells.size and not is_unsent(cells[0]) else None
         return None if np.isnan(cells).all() else Guess("time" if cells.dtype.kind == "M" else "number")
     present = sampled([cell for cell in cells if cell is not None and not _fits(cell, _blank)])
     if not present:
@@ -50,7 +52,9 @@ def guess(cells: Column) -> Guess | None:
     if set(map(type, present)) <= PLAIN_NUMBERS:
         return Guess("number")
     texts = [str(cell).strip() for cell in present]
-    dates = sum(isinstance(c, date) or bool(DATE.fullmatch(t)) for c, t in zip(present, texts, strict=True))
+    dates = sum(
+        isinstance(c, date | time | Moment) or bool(DATE.fullmatch(t)) for c, t in zip(present, texts, strict=True)
+    )
     if 2 * dates > len(texts):
         return Guess("time")
     return Guess("number" if 2 * sum(map(_numeric, texts)) >= len(texts) or many_numbers(set(texts)) else "text")
@@ -69,6 +73,11 @@ def are_codes(cells: Column, typed: bool) -> bool:
     return (typed and few) or any(map(LEADING_ZERO.match, numbers))
 
 
+def value_length(cell: object) -> int:
+    """That of a vector, 0 for any other value, and -1 for none."""
+    return -1 if cell is None or _fits(cell, _blank) else _fits(cell, _length) or 0
+
+
 def sampled(cells: list[Any]) -> list[Any]:
     return cells[:: max(1, len(cells) // _SAMPLE) | 1]
 
@@ -81,7 +90,7 @@ def _fits(cell: object, test: Callable[[Any], Any]) -> Any:
 
 
 def _blank(cell: object) -> bool:
-    return isinstance(cell, str | float) and math.isnan(number(cell))
+    return is_unsent(cell) or (isinstance(cell, str | float | Decimal) and math.isnan(number(cell)))
 
 
 def _length(cell: object) -> int:
@@ -90,9 +99,7 @@ def _length(cell: object) -> int:
 
 
 def _written_vector(cell: object) -> bool:
-    if not (isinstance(cell, str) and cell.lstrip().startswith(("[", "{"))):
-        return False
-    return bool(re.match(r"\s*[\[{]\s*-?\.?\d", cell)) and cell.rstrip().endswith(("]", "}"))
+    return isinstance(cell, str) and bool(re.match(r"\s*-?\.?\d", vector_text(cell) or ""))
 
 
 def _numeric(text: str | None) -> bool:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from monitor.config.model import ModelConfig
 from monitor.errors import InputError
+from monitor.schema.assemble import length
 from monitor.schema.category import boolean_spelling
 from monitor.schema.coerce import category_column
 from monitor.schema.features import MAX_FEATURES, Features, Table
@@ -18,7 +19,7 @@ from monitor.schema.role_rules import DATES, number_role, text_role
 from monitor.wording import did_you_mean, listed
 
 EMPTY, EXCLUDED = "no values", "excluded by the recipe"
-_NO_REMEDY = (EMPTY, DATES, NESTED)
+_REMEDIES = {EMPTY: "", DATES: "", NESTED: " If a message holds its rows there, name it in `source.root`."}
 
 
 class Roles(NamedTuple):
@@ -31,23 +32,31 @@ class Roles(NamedTuple):
         notes = []
         for reason in dict.fromkeys(self.left_out.values()):
             names = listed([name for name, why in self.left_out.items() if why == reason])
-            remedy = "" if reason in _NO_REMEDY else " If that is wrong, list it in `include`."
+            remedy = _REMEDIES.get(reason, " If that is wrong, list it in `include`.")
             if reason != EXCLUDED:
                 notes.append(f"Left out of the features: {names} ({reason}).{remedy}")
         return [*notes, *self.notes]
 
 
-def infer_roles(tables: Sequence[Table], recipe: ModelConfig, inference: TypeInference | None = None) -> Roles:
-    """`tables` are stretches of the training rows, in order, and `inference` is what made them."""
+def infer_roles(
+    tables: Sequence[Table],
+    recipe: ModelConfig,
+    inference: TypeInference | None = None,
+    order: NDArray[np.intp] | slice | None = None,
+) -> Roles:
+    """`tables` are stretches of the training rows, and `inference` is what made them.
+
+    `order` puts the rows in time order, where their times are known.
+    """
     unread = inference.left_out if inference else {}
     present = list(dict.fromkeys(name for table in (*tables, unread) for name in table))
     recipe = _respelled(recipe, present)
     _check_named(recipe, present)
     roles, columns = dict[str, str](), dict[str, list[NDArray[Any]]]()
     for name in dict.fromkeys([*recipe.columns, *present]):
-        columns[name] = [table[name] for table in tables if name in table]
+        columns[name] = [table[name] if name in table else np.full(length(table), np.nan) for table in tables]
         excluded = name in recipe.exclude or (recipe.columns and name not in recipe.wanted)
-        roles[name] = EXCLUDED if excluded else unread.get(name) or _role(name, columns[name], recipe)
+        roles[name] = EXCLUDED if excluded else unread.get(name) or _role(name, columns[name], recipe, order)
 
     def having(*wanted: str) -> tuple[str, ...]:
         return tuple(name for name, role in roles.items() if role in wanted)
@@ -109,7 +118,7 @@ def _vector_width(name: str, parts: list[NDArray[Any]]) -> int:
     return int(max(widths or {part.shape[1] for part in parts if part.ndim == 2}))
 
 
-def _role(name: str, parts: list[NDArray[Any]], recipe: ModelConfig) -> str:
+def _role(name: str, parts: list[NDArray[Any]], recipe: ModelConfig, order: NDArray[np.intp] | slice | None) -> str:
     """One of the kept roles, or the reason to leave the column out."""
     wanted = name in recipe.wanted
     if vectors := [part for part in parts if part.ndim == 2]:
@@ -127,8 +136,14 @@ def _role(name: str, parts: list[NDArray[Any]], recipe: ModelConfig) -> str:
     if any(part.dtype == object for part in parts):
         texts = [text for part in parts for text in category_column(part)[0].tolist() if text is not None]
         return EMPTY if not texts else "category" if wanted else text_role(name, texts)
-    values = np.concatenate(parts)
+    values = np.concatenate(parts or [np.empty(0)])[slice(None) if order is None else order]
     values = values[np.isfinite(values)]
     if not len(values):
         return EMPTY
-    return "output" if name in recipe.outputs else "number" if wanted else number_role(name, values)
+    return (
+        "output"
+        if name in recipe.outputs
+        else "number"
+        if wanted
+        else number_role(name, values, timed=order is not None)
+    )

@@ -17,11 +17,15 @@ from monitor.errors import InputError
 from monitor.schema.cells import number, seconds
 from monitor.schema.coerce import Column, category_column, convert, vector_column
 from monitor.schema.column_types import ColumnType, are_codes, guess, many_numbers, sampled
+from monitor.schema.declared import Declared
 from monitor.schema.features import MAX_FEATURES
 from monitor.schema.names import Names, Spellings, quoted
+from monitor.schema.role_rules import DATES, is_time_name
 from monitor.wording import listed
 
 NESTED, FOLDER_DATE = "lists of something other than numbers", "a date in the folder names"
+INDEX = "the table's index"
+_TEXT_KINDS = ("text", "code", "label")
 
 _FEW_UNPARSABLE, _UNPARSABLE_SHARE = 3, 0.05
 
@@ -54,16 +58,24 @@ class TypeInference:
         self._only = Names(recipe.wanted) if recipe.columns else None
         self._included, self._wanted = Names(recipe.include), Names(recipe.wanted)
         self._outputs = Names(recipe.outputs)
-        self._live = live  # messages cannot be mended, so any few bad cells are passed over
+        self.live = live  # messages cannot be mended, so any few bad cells are passed over
         self._spellings = Spellings()
         self._states: dict[str, _State] = {}
+        self._declared: Declared = {}
+        self._unsent: set[int] = set()  # the rows of this table that lack a value which Debezium did not send
         self._rows = 0
         self.left_out: dict[str, str] = {}  # columns, each with the reason
         self.notes: list[str] = []  # what the reader has to say
 
     def is_text(self, name: str) -> bool:
         """Whether a reader should hand over the column's cells as written, even where they look like numbers."""
-        return name in self._categories or (name in self._states and self._states[name].kind in ("text", "code"))
+        if name in self._states:
+            return self._states[name].kind in _TEXT_KINDS
+        return name in self._categories or self._is_label(name)
+
+    def declare(self, declared: Declared) -> None:
+        """What the next table says of its own columns."""
+        self._declared = declared
 
     def is_new(self, name: str) -> bool:
         return name not in self._states
@@ -81,6 +93,9 @@ class TypeInference:
             if name not in self.left_out and (column := self._column(name, cells, typed)) is not None:
                 table[name] = column
         self._rows += len(next(iter(columns.values()), ()))
+        if self._unsent:
+            table.update({name: np.delete(column, list(self._unsent), axis=0) for name, column in table.items()})
+            self._unsent.clear()
         return table
 
     @property
@@ -95,8 +110,10 @@ class TypeInference:
         return [*self.notes, *notes]
 
     def _column(self, name: str, cells: Column, typed: bool) -> NDArray[Any] | None:
-        if name in self._excluded or (self._only and name not in self._only):
+        if name in self._excluded:
             return np.full(len(cells), np.nan)
+        if self._only and name not in self._only:
+            return _unlisted(name, cells)
         state = self._states.get(name) or self._first(name, cells, typed)
         if state is None:
             return None if name in self.left_out else np.full(len(cells), np.nan)
@@ -105,10 +122,12 @@ class TypeInference:
             raise self._error(name, f"has {state.width:,} values a row, over the limit of {MAX_FEATURES:,} features")
         if state.kind == "time":
             return _times(cells)
-        if state.kind in ("text", "code"):
+        if state.kind in _TEXT_KINDS:
             return self._texts(name, state, cells)
         values, faults = vector_column(cells, state.width) if state.width else convert(cells, number)
-        self._tolerate(name, state, cells, list(faults))
+        if name not in self._outputs:
+            self._unsent.update(row for row, reason in faults.items() if reason == "not_a_row")
+        self._tolerate(name, state, cells, [row for row, reason in faults.items() if reason != "not_a_row"])
         return values
 
     def _first(self, name: str, cells: Column, typed: bool) -> _State | None:
@@ -116,12 +135,21 @@ class TypeInference:
             return _State("text")
         if (found := guess(cells)) is None:
             return None
+        declared = self._declared.get(name)
+        if found.kind != "time" and declared in ("index", "period") and name not in self._wanted:
+            self.left_out[name] = INDEX if declared == "index" else DATES
+            return None
+        if found.kind in ("number", "text") and self._is_label(name):
+            return _State("label")
         if found.kind == "vector" and not found.width:
             self.left_out[name] = NESTED
             return None
         if found.kind == "number" and name not in self._included and are_codes(cells, typed):
             return _State("code")
         return _State(*found)
+
+    def _is_label(self, name: str) -> bool:
+        return self._declared.get(name) == "category" and name not in self._included
 
     def _texts(self, name: str, state: _State, cells: Column) -> NDArray[np.object_]:
         texts, _ = category_column(cells)
@@ -134,14 +162,16 @@ class TypeInference:
         if not unparsable:
             return
         # An unparsable cell with a digit, #DIV/0! aside, is a formatted number. Dropping those would bias the fit.
-        formatted = [] if self._live else [row for row in unparsable if re.match(r"[^#]*\d", str(cells[row]))]
+        formatted = [] if self.live else [row for row in unparsable if re.match(r"[^#]*\d", str(cells[row]))]
         row = (formatted or unparsable)[0]
-        where = f"row {self._rows + row + 1:,}" + ("" if self._live else f", {quoted(cells[row])}")
+        where = f"row {self._rows + row + 1:,}" + ("" if self.live else f", {quoted(cells[row])}")
         state.unparsable += len(unparsable)
         state.first = state.first or f"the first in {where}"
         too_many = formatted or state.unparsable > max(_FEW_UNPARSABLE, _UNPARSABLE_SHARE * state.cells)
         if too_many and name not in self._outputs:
             holds = f"lists of {state.width} numbers" if state.width else "numbers"
+            if formatted and state.width and "..." in str(cells[row]):
+                raise self._error(name, f"holds arrays that were printed with '...' for most values ({where})")
             raise self._error(
                 name,
                 f"holds {holds}, but {state.unparsable:,} of its first {state.cells:,} cells cannot be read as such "
@@ -154,6 +184,16 @@ class TypeInference:
             "If it is not a numeric feature, list it under `model.categories` or `model.exclude`, "
             "or give `fit` --categories or --exclude"
         )
+
+
+def _unlisted(name: str, cells: Column) -> NDArray[Any]:
+    """A column outside the recipe's `columns` is not read, unless it may give the order of the rows."""
+    found = guess(cells[:100])
+    if found and found.kind == "time":
+        return _times(cells)
+    if found and found.kind == "number" and is_time_name(name):
+        return convert(cells, number)[0]
+    return np.full(len(cells), np.nan)
 
 
 def _times(cells: Column) -> NDArray[np.datetime64]:

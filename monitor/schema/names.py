@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
 from monitor.errors import InputError
 from monitor.schema.cells import Invalid
 from monitor.schema.limits import MAX_DEPTH, MAX_FIELDS, MAX_NAME_LENGTH
+from monitor.schema.wrappers import union_branch, unwrapped
 
 KeyPath = tuple[str, ...]
 _T = TypeVar("_T")
@@ -40,9 +41,19 @@ class Names:
         self._exact = frozenset(self.names)
         self._folded = [fold(name) for name in self.names]
         self._any_folded = frozenset(self._folded)
+        self._parents = {name[:at] for name in self._folded for at, letter in enumerate(name) if letter == "."}
 
     def __contains__(self, key: str) -> bool:
         return key in self._exact or fold(key) in self._any_folded
+
+    def reach(self, key: str) -> bool:
+        """Whether any is a field of the object with that name."""
+        return bool(self._parents) and fold(key) in self._parents
+
+    def under(self, key: str) -> list[str]:
+        """Those that are fields of the object with that name."""
+        prefix = f"{fold(key)}."
+        return [name for name, folded in zip(self.names, self._folded, strict=True) if folded.startswith(prefix)]
 
     def spelled_in(self, keys: Collection[str]) -> Sequence[str]:
         """Each name as `keys` spells it; unchanged where they lack it."""
@@ -86,22 +97,29 @@ def _tidy(key: str) -> str:
     return key.strip().encode(errors="replace").decode()  # JSON can spell half of a surrogate pair
 
 
-def leaves(record: dict[str, Any], whole: Callable[[str], bool], at: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
-    """Each value with its path. An object stays whole where `whole` accepts its name, and past the limits."""
+def leaves(record: dict[str, Any], wanted: Names | None = None, at: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
+    """Each value with its path. An object stays whole past the limits, and if it holds none of the `wanted` names."""
+    branch = union_branch(record)
+    if branch and (at or branch != "map") and not (wanted and wanted.reach(".".join((*at, branch)))):
+        record = record[branch]
     for key, value in record.items():
         path = (*at, str(key))
-        if type(value) is dict and len(path) < MAX_DEPTH:
+        if type(value) is dict:
             name = ".".join(path)
-            if len(name) < MAX_NAME_LENGTH and not whole(name):
-                yield from leaves(value, whole, path)
+            named = wanted is not None and name in wanted
+            value = unwrapped(value) if named or wanted is None else value
+            within = len(path) < MAX_DEPTH and len(name) < MAX_NAME_LENGTH
+            if type(value) is dict and within and not named and (wanted is None or wanted.reach(name)):
+                yield from leaves(value, wanted, path)
                 continue
         yield path, value
 
 
-def flatten(record: dict[str, Any], whole: Callable[[str], bool] = lambda name: False) -> dict[str, Any]:
-    """{"a": {"b": 1}} as {"a.b": 1}."""
+def flatten(record: dict[str, Any], wanted: Names | None = None) -> dict[str, Any]:
+    """{"a": {"b": 1}} as {"a.b": 1}. The limit on fields is for a fit, which has no `wanted` names to go by."""
     if dict in set(map(type, record.values())):
-        record = {".".join(path): value for path, value in islice(leaves(record, whole), MAX_FIELDS + 1)}
-    if len(record) > MAX_FIELDS:
+        found = islice(leaves(record, wanted), None if wanted else MAX_FIELDS + 1)
+        record = {".".join(path): value for path, value in found}
+    if wanted is None and len(record) > MAX_FIELDS:
         raise Invalid("too_large")
     return record

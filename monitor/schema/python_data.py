@@ -14,6 +14,7 @@ from monitor.errors import InputError
 from monitor.schema.assemble import to_matrix
 from monitor.schema.cells import Invalid
 from monitor.schema.coerce import Column, record_columns
+from monitor.schema.declared import declared_by_arrow, declared_by_dtypes
 from monitor.schema.features import Features, Matrix, Table
 from monitor.schema.infer_types import TypeInference
 from monitor.schema.limits import MAX_FIELDS
@@ -55,7 +56,10 @@ def as_table(data: Data, recipe: ModelConfig | None = None) -> Table:
     """By the rules that a file is read by."""
     columns = _named(data)
     if columns is not None:
-        return TypeInference("the rows", recipe, live=False).table(_convert(_flat(columns)), typed=True)
+        inference = TypeInference("the rows", recipe, live=False)
+        is_arrow = hasattr(type(data), "column_names")
+        inference.declare(declared_by_arrow(getattr(data, "schema", ())) if is_arrow else declared_by_dtypes(columns))
+        return inference.table(_convert(_flat(columns) | _time_index(data, columns)), typed=True)
     array = as_array(data)
     if array.ndim != 2:
         raise InputError(f"expected a 2-D array with a row for each sample, but the shape is {array.shape}")
@@ -68,8 +72,9 @@ def as_matrix(data: Data, features: Features) -> Matrix:
     if columns is None:
         return as_array(data, features.width)
     widths = features.widths
-    if not widths.keys() <= columns.keys():
-        columns = _flat(columns)
+    if features.vectors or not widths.keys() <= columns.keys():
+        names = Names(widths)
+        columns = _flat({key: cells for key, cells in columns.items() if key in names or names.reach(key)}, names)
     keys = Names(widths).spelled_in(columns)
     if absent := [key for key in keys if key not in columns]:
         if list(widths) == [UNNAMED] and hasattr(data, "columns"):
@@ -104,20 +109,38 @@ def _named(data: Any) -> dict[str, Any] | None:
     return {str(name): data[name] for name in names} or None
 
 
-def _flat(columns: Mapping[str, Any]) -> dict[str, Any]:
-    """With the fields of nested mappings and Arrow structs under dotted names."""
+def _time_index(data: Any, columns: Collection[str]) -> dict[str, Any]:
+    """A pandas index is no column, but one of times gives the order of the rows."""
+    index: Any = getattr(data, "index", None)
+    if getattr(getattr(index, "dtype", None), "kind", "") != "M" or (name := str(index.name or "index")) in columns:
+        return {}
+    return {name: index.values}
+
+
+def _flat(columns: Mapping[str, Any], wanted: Names | None = None) -> dict[str, Any]:
+    """With the fields of nested mappings, Arrow structs and maps under dotted names."""
     flat: dict[str, Any] = {}
     try:
-        for name, column in flatten(dict(columns)).items():
+        for name, column in flatten(dict(columns), wanted).items():
             cells = _cells(column)
-            if cells.dtype == object and cells.ndim == 1 and dict in set(map(type, cells)):
-                records = [flatten({name: cell}) for cell in _present(cells.tolist())]
+            if cells.dtype == object and cells.ndim == 1 and any(map(_is_mapping, cells)):
+                found = (dict(cell) if _is_mapping(cell) else cell for cell in _present(cells.tolist()))
+                records = [flatten({name: None if isinstance(c, list) and not c else c}, wanted) for c in found]
                 flat.update(record_columns(records, dict.fromkeys(key for record in records for key in record)))
             else:
                 flat[name] = column if cells.dtype == object else cells[()]
     except Invalid:
         raise InputError(f"the rows hold more than the limit of {MAX_FIELDS:,} different fields") from None
     return flat
+
+
+def _is_mapping(cell: Any) -> bool:
+    """Arrow and pandas give a map as a list of pairs."""
+    return type(cell) is dict or (type(cell) is list and bool(cell) and _is_entry(cell[0]))
+
+
+def _is_entry(item: Any) -> bool:
+    return type(item) is tuple and len(item) == 2 and type(item[0]) is str
 
 
 def _cells(column: Any) -> NDArray[Any]:

@@ -39,8 +39,12 @@ def text_role(name: str, texts: list[str]) -> str:
     return "category" if len(distinct) <= MAX_CATEGORIES else f"text with over {MAX_CATEGORIES} different values"
 
 
-def number_role(name: str, values: Matrix) -> str:
-    """Order alone never counts against fractions, since a file may be sorted by a measurement."""
+def is_time_name(name: str) -> bool:
+    return bool(_TIME.search(words_of(name)))
+
+
+def number_role(name: str, values: Matrix, *, timed: bool = False) -> str:
+    """A file may be sorted by a measurement, so order counts against fractions only in rows that are `timed`."""
     words = words_of(name)
     if _is_timestamp(words, values):
         return TIMESTAMP
@@ -49,7 +53,7 @@ def number_role(name: str, values: Matrix) -> str:
     if _RUNNING.fullmatch(words) and len(values) >= _LONG and _ordered(values) and len(np.unique(values)) > 3:
         return RISING
     if (values[:100] % 1).any() or (values % 1).any():
-        return "number"
+        return RISING if timed and _keeps_going(values, jitter=False) else "number"
     distinct = np.unique(values)
     unique = len(distinct) == len(values)
     if _are_days(distinct):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from monitor.schema.features import Matrix
 
-# "not_a_row" is no fault: the message is sound but carries no new row, as a Debezium delete does not.
+# "not_a_row" is no fault: the message is sound but carries no new row, as a Debezium delete or a model's response.
 Reason = Literal[
     "malformed",
     "too_large",
@@ -54,8 +54,12 @@ class Rows:
         return self._at(slice(start, stop), problems)
 
     def take(self, indices: NDArray[np.intp]) -> "Rows":
-        olds = indices.tolist() if self.problems else ()
-        return self._at(indices, {new: self.problems[old] for new, old in enumerate(olds) if old in self.problems})
+        found = np.flatnonzero(~self.valid_mask()[indices]).tolist() if self.problems else ()
+        return self._at(indices, {new: self.problems[int(indices[new])] for new in found})
+
+    def skipped(self) -> list[int]:
+        """The entries that stand for no row."""
+        return [i for i, problem in self.problems.items() if problem.reason == "not_a_row"]
 
     def _at(self, index: slice | NDArray[Any], problems: Mapping[int, Problem]) -> "Rows":
         return Rows(

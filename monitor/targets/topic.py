@@ -1,11 +1,13 @@
 """The watched source's retained messages as raw vectors. A generation only grows: it keeps rows that have expired."""
 
 import logging
+import math
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from monitor.config.source import SourceConfig
@@ -14,7 +16,7 @@ from monitor.schema.batch import Batch
 from monitor.schema.features import Features, Matrix
 from monitor.sources.base import Replay
 from monitor.sources.open import open_replay
-from monitor.sources.sampling import read_sample
+from monitor.sources.sampling import read_sample, rows_per_message
 from monitor.targets.parquet.output import key_digest
 from monitor.targets.parquet.shard import KeyedRows, Shard
 from monitor.targets.project import drawn, usable
@@ -56,7 +58,10 @@ class TopicShard:
                 yield KeyedRows(self._keys(batch), batch.rows)
 
     def _keys(self, batch: Batch) -> pa.RecordBatch:
-        ids = pa.array([f"{self.partition}:{offset}" for offset in batch.offsets.tolist()], pa.string())
+        """The rows of a message that holds several are told apart by their places in it."""
+        places = np.where(batch.counts[batch.owners] > 1, batch.places, -1).tolist()
+        rows = zip(batch.offsets.tolist(), places, strict=True)
+        ids = pa.array([f"{self.partition}:{at}" + (f":{i}" if i >= 0 else "") for at, i in rows], pa.string())
         return pa.record_batch({"id": ids, "partition": batch.partitions, "offset": batch.offsets})
 
 
@@ -84,7 +89,9 @@ class TopicInput:
     def sample(self, features: Features, count: int) -> Matrix | None:
         decoder = open_decoder(self._origin, features)
         with closing(open_replay(self._origin)) as replay:
-            stretches = read_sample(replay, replay.extent(), count)
+            extent = replay.extent()
+            offsets = math.ceil(count / rows_per_message(replay, extent, self._origin, features.widths))
+            stretches = read_sample(replay, extent, offsets)
             return drawn([usable(features, decoder.decode(messages.values)) for messages in stretches], count)
 
     def _extent(self) -> dict[int, range]:

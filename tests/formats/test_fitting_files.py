@@ -59,8 +59,9 @@ def test_python_and_the_reader_agree_and_report_what_they_could_not_read(tmp_pat
     pq.write_table(table, tmp_path / "a.parquet")
     model, twin = fitted(tmp_path / "a.parquet"), fit(table)
     assert (model.features, model.warnings) == (twin.features, twin.warnings)
-    assert list(model.provenance.left_out) == ["tags", "grid", "attributes"]
-    assert warned(model, "tags, grid, attributes (lists") and warned(model, "'load' has 1 unreadable")
+    assert list(model.provenance.left_out) == ["tags", "grid"]
+    assert "attributes.k" in model.features.numbers
+    assert warned(model, "tags, grid (lists") and warned(model, "'load' has 1 unreadable")
     np.testing.assert_allclose(model.transform(table[:299]), twin.transform(table[:299]))
 
 

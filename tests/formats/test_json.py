@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from monitor.config.source import SourceConfig
 from monitor.errors import InputError
-from monitor.formats import json as json_format
 from monitor.formats.decoder import open_decoder, to_table
+from monitor.formats.json_text import parse_json
 from monitor.formats.message_columns import collect_columns
 from monitor.formats.records import RecordDecoder
 from monitor.schema.features import Features
@@ -27,7 +27,7 @@ GOOD = {"z": 0, "c": "red", "n": {"y": 2}, "e": [1, 2, 3], "x": 1.5}
 def read(features, *records, like=None, root=None):
     """The outcomes, which must be the same from a decoder that has learnt the shape of `like`."""
     values = encode(*records)
-    general = outcomes(RecordDecoder(json_format.parse_json, features, root).decode(values))
+    general = outcomes(RecordDecoder(parse_json, features, root).decode(values))
     decoder = open_decoder(SourceConfig(root=root), features)
     decoder.decode(encode(like or records[0]))
     assert outcomes(decoder.decode(values)) == general
@@ -71,6 +71,8 @@ def test_a_bad_cell_has_its_reason_and_other_rows_are_scored(cell, expected):
         (7, Problem("wrong_length", "e")),
         ([[1, 2, 3]], Problem("not_a_number", "e")),
         ([[1], [2], [3]], Problem("not_a_number", "e")),
+        ([1, [2, 3], []], Problem("not_a_number", "e")),
+        ([1, [2], 3], Problem("not_a_number", "e")),
         ([1, 2, True], Problem("not_a_number", "e")),
         ([1, 2, 1e308], Problem("out_of_range", "e")),
         ([1, 2, math.inf], Problem("not_finite", "e")),
@@ -221,7 +223,7 @@ def test_a_message_reads_the_same_alone_or_among_others_and_on_either_path(featu
 
 
 def gathered(values, parse):
-    columns, faults = collect_columns(values, parse, None)
+    columns, _, faults, _ = collect_columns(values, parse, None)
 
     def plain(cell):
         numbers = isinstance(cell, np.ndarray | list) and len(cell) and {*map(type, cell)} <= {int, float, np.float64}
@@ -239,12 +241,12 @@ ODD += [{"e": vector} for vector in ([], [[1], [2]], [1, True], [2**64, 1], [1, 
 @given(st.lists(RECORDS | st.sampled_from(ODD).map(GOOD.__or__) | st.binary(max_size=9), max_size=6), st.booleans())
 def test_messages_gather_into_the_same_columns_on_either_path(records, good_first):
     values = encode(*[GOOD] * good_first, *records)
-    assert gathered(values, json_format.parse_json) == gathered(values, lambda value: json_format.parse_json(value))
+    assert gathered(values, parse_json) == gathered(values, lambda value: parse_json(value))
 
 
 def test_messages_like_the_first_are_gathered_without_the_general_parser():
     others = [GOOD | {"x": None, "c": 7}, dict(reversed(GOOD.items())), {"n": {}, "e": [5]}, GOOD | {"new": 1}, GOOD]
-    columns, _ = collect_columns(encode(GOOD, *others), json_format.parse_json, None)
+    columns, *_ = collect_columns(encode(GOOD, *others), parse_json, None)
     assert [type(cell) is list for cell in columns["e"]] == [True, False, False, False, True, False]
     assert (columns["x"], columns["new"]) == ([1.5, None, 1.5, None, 1.5, 1.5], [None] * 4 + [1, None])
 

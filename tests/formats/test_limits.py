@@ -9,7 +9,7 @@ from monitor.errors import InputError
 from monitor.formats.decoder import open_decoder, to_table
 from monitor.schema.category import MAX_CATEGORY_LENGTH
 from monitor.schema.features import MAX_FEATURES, Features
-from monitor.schema.limits import MAX_DEPTH, MAX_FIELDS, MAX_MESSAGE_BYTES, MAX_NAME_LENGTH
+from monitor.schema.limits import MAX_CONTAINERS, MAX_DEPTH, MAX_FIELDS, MAX_MESSAGE_BYTES, MAX_NAME_LENGTH
 from monitor.schema.rows import Problem
 from tests.support.decoding import encode, outcomes, run_python
 
@@ -24,10 +24,11 @@ def nested(depth):
 def test_a_message_at_the_size_limit_is_read_and_one_past_a_limit_is_refused(features):
     good = json.dumps(GOOD).encode()
     deep = good[:-1] + b', "deep": ' + nested(100_000) + b"}"
-    wide = {f"k{i}": 0 for i in range(MAX_FIELDS + 1)}
+    many = GOOD | {"unread": [[]] * MAX_CONTAINERS}
+    wide = {f"k{i}": 0 for i in range(MAX_FIELDS + 1)} | {"X": 1, "E": [2, 3]}  # a limit only to a fit
     decoder = open_decoder(SourceConfig(), features)
     decoder.decode([good])
-    rows = decoder.decode(encode(good.ljust(MAX_MESSAGE_BYTES), good.ljust(MAX_MESSAGE_BYTES + 1), deep, wide))
+    rows = decoder.decode(encode(good.ljust(MAX_MESSAGE_BYTES), good.ljust(MAX_MESSAGE_BYTES + 1), deep, many, wide))
     assert rows.problems == dict.fromkeys((1, 2, 3), Problem("too_large"))
 
 
@@ -94,7 +95,7 @@ print(*(p.reason for p in open_decoder(SourceConfig(), Features(("x", "y"))).dec
         "limit of 4 MiB",
         "limit of 4 MiB",
         "limit of 16,384",
-        "too_large not_a_number too_large",
+        "too_large too_large no_features",
     ]
     for line, cause in zip(output.splitlines(), causes, strict=True):
         assert cause in line

@@ -3,7 +3,7 @@ from contextlib import closing
 
 from kafka import KafkaAdminClient, TopicPartition
 
-from tests.support.targets import FilePlace, TopicPlace, assert_projects, lease, model, read_files, vectors
+from tests.support.targets import FilePlace, TopicPlace, assert_projects, fence, model, read_files, vectors
 
 
 def messages(rows):
@@ -15,7 +15,7 @@ def test_rows_of_all_partitions_are_named_by_partition_and_offset(tmp_path, kafk
     kafka.send(topic, [*messages(rows), b"{not json", None], partitions=[i % 3 for i in range(32)])
     source = {"kafka": {"bootstrap_servers": [kafka.address], "topic": topic}}
     place = FilePlace(tmp_path, {"kind": "topic", "output": "projected"}, source=source)
-    generation = place.target().sync(model(), None, lease())
+    generation = place.target().sync(model(), None, fence())
     assert_projects(place.read(generation.location), model(), {f"{i % 3}:{i // 3}": row for i, row in enumerate(rows)})
     assert read_files(generation.rejected_location) == [
         {"id": "0:10", "partition": 0, "offset": 10, "reason": "malformed"}
@@ -25,15 +25,15 @@ def test_rows_of_all_partitions_are_named_by_partition_and_offset(tmp_path, kafk
 def test_a_generation_keeps_rows_that_have_expired_and_a_new_version_cannot(tmp_path, kafka):
     place = TopicPlace(tmp_path, kafka)
     place.add(vectors(20))
-    first = place.target().sync(model(), None, lease(1))
+    first = place.target().sync(model(), None, fence(1))
     place.add(vectors(10, seed=1))
     with closing(KafkaAdminClient(bootstrap_servers=kafka.address)) as admin:
         admin.delete_records({TopicPartition(place.topic, 0): 15})
-    second = place.target().sync(model(), first, lease(2))
-    place.target().sweep([second], lease(3))
+    second = place.target().sync(model(), first, fence(2))
+    place.target().sweep([second], fence(3))
     assert second.location[:1] == first.location
     assert_projects(place.read(second.location), model(), place.raw)
-    assert place.target().sync(model("v2"), None, lease(4)).rows == 15
+    assert place.target().sync(model("v2"), None, fence(4)).rows == 15
 
 
 def test_a_source_that_starts_again_is_projected_afresh(tmp_path):
@@ -41,6 +41,6 @@ def test_a_source_that_starts_again_is_projected_afresh(tmp_path):
     generation = None
     for job, rows in enumerate([vectors(20), vectors(5, seed=1), vectors(30, seed=2)], 1):
         (tmp_path / "rows.jsonl").write_bytes(b"\n".join([*messages(rows), b""]))
-        generation = place.target().sync(model(), generation, lease(job))
+        generation = place.target().sync(model(), generation, fence(job))
         found = [(i, projection) for i, (_, projection) in enumerate(place.read(generation.location))]
         assert_projects(found, model(), dict(enumerate(rows)))

@@ -1,11 +1,7 @@
-"""Arrow batches as columns and rows.
-
-Arrays are read through their buffers, and no Python value is handed to Arrow: `to_numpy`, `pyarrow.array` and
-`pyarrow.scalar` all import pandas where it is installed, which takes longer than reading most files.
-"""
+"""Arrow batches as columns and rows."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,25 +10,28 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from monitor.errors import InputError
+from monitor.formats.tables.buffers import to_numpy
+from monitor.formats.tables.maps import map_columns
 from monitor.schema.assemble import to_rows
 from monitor.schema.coerce import Column
 from monitor.schema.features import Features
 from monitor.schema.infer_types import TypeInference
 from monitor.schema.names import Names, quoted
 from monitor.schema.rows import Rows
+from monitor.schema.wrappers import SPARK_VECTOR, may_wrap, unwrapped
 from monitor.wording import listed
 
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
 _TICKS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
-def arrow_rows(batch: pa.RecordBatch, features: Features, source: str = "the table") -> Rows:
+def arrow_rows(batch: pa.RecordBatch, features: Features) -> Rows:
     """Without a copy, and so read-only, where the model has one vector and the column holds it as float32."""
-    arrays = leaf_arrays(batch)
-    find_columns(arrays, features.required, source)
+    arrays = leaf_arrays(batch, Names(features.columns))
     keys = zip(features.columns, Names(features.columns).spelled_in(arrays), strict=True)
-    texts = set(features.categories)
-    return to_rows({n: to_column(arrays[key], as_text=n in texts) for n, key in keys if key in arrays}, features)
+    texts, absent = set(features.categories), np.full(batch.num_rows, np.nan)
+    columns = {name: to_column(arrays[key], as_text=name in texts) if key in arrays else absent for name, key in keys}
+    return to_rows(columns, features)
 
 
 def to_columns(batch: pa.RecordBatch, inference: TypeInference) -> dict[str, Column]:
@@ -60,9 +59,10 @@ def find_columns(present: Collection[str], wanted: Sequence[str], source: str) -
     return keys
 
 
-def leaf_arrays(batch: pa.RecordBatch) -> dict[str, pa.Array]:
-    """The columns, with the fields of structs under dotted names."""
-    leaves = [leaf for named in zip(batch.schema.names, batch.columns, strict=True) for leaf in _leaves(*named)]
+def leaf_arrays(batch: pa.RecordBatch, wanted: Names | None = None) -> dict[str, pa.Array]:
+    """The columns, with the fields of structs and the keys of maps under dotted names. A fit gives no `wanted`."""
+    columns = zip(batch.schema.names, batch.columns, strict=True)
+    leaves = [leaf for name, array in columns for leaf in _leaves(name, array, wanted)]
     arrays = dict(leaves)
     if len(arrays) < len(leaves):
         [(name, _)] = Counter(name for name, _ in leaves).most_common(1)
@@ -70,12 +70,16 @@ def leaf_arrays(batch: pa.RecordBatch) -> dict[str, pa.Array]:
     return arrays
 
 
-def _leaves(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
+def _leaves(name: str, array: pa.Array, wanted: Names | None) -> Iterator[tuple[str, pa.Array]]:
+    children: Iterable[tuple[str, pa.Array]] = [(name, array)]
     if isinstance(array.type, pa.StructType):
-        for field, child in zip(array.type, array.flatten(), strict=True):
-            yield from _leaves(f"{name}.{field.name}", child)
-    else:
-        yield name, array
+        fields = [field.name for field in array.type]
+        if not (may_wrap(fields) and (wanted is None or name in wanted)):
+            children = zip([f"{name}.{field}" for field in fields], array.flatten(), strict=True)
+    elif isinstance(array.type, pa.MapType) and (wanted is None or wanted.reach(name)):
+        children = map_columns(name, array, wanted)
+    for key, child in children:
+        yield from [(key, child)] if key == name else _leaves(key, child, wanted)
 
 
 def to_column(array: pa.Array, *, as_text: bool = False) -> Column:
@@ -92,7 +96,7 @@ def to_column(array: pa.Array, *, as_text: bool = False) -> Column:
         return _cells(array) if parsed is None else parsed
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         micros = array.cast(pa.timestamp("us", getattr(kind, "tz", None)), safe=False)
-        return _buffer(micros, "datetime64[us]", np.datetime64("NaT"))
+        return to_numpy(micros, "datetime64[us]", np.datetime64("NaT"))
     if pa.types.is_duration(kind):
         seconds: Column = _floats(array.cast(pa.int64())) / _TICKS_A_SECOND[kind.unit]
         return seconds
@@ -100,8 +104,17 @@ def to_column(array: pa.Array, *, as_text: bool = False) -> Column:
         return _cells(array.cast(pa.string())) if as_text else _floats(array)
     if isinstance(kind, _LISTS) and _is_numeric(kind.value_type):
         return _vectors(array, _floats(array.flatten()))
+    if isinstance(kind, pa.StructType):
+        return _unwrapped(array)
     cells: list[Any] = array.to_pylist()
     return cells
+
+
+def _unwrapped(structs: pa.StructArray) -> Column:
+    fields = dict(zip([field.name for field in structs.type], structs.flatten(), strict=True))
+    if fields.keys() == SPARK_VECTOR and set(fields["type"].unique().to_pylist()) <= {1, None}:
+        return to_column(fields["values"])  # all dense, so none needs a Python object
+    return [cell and unwrapped(cell) for cell in structs.to_pylist()]
 
 
 def _is_numeric(kind: pa.DataType) -> bool:
@@ -126,12 +139,12 @@ def _parsed(texts: pa.Array) -> Column | None:
 def _cells(texts: pa.Array) -> list[Any]:
     encoded = texts.dictionary_encode()
     distinct = np.array([*encoded.dictionary.to_pylist(), None], dtype=object)
-    cells: list[Any] = distinct[_buffer(encoded.indices, "int32", -1)].tolist()
+    cells: list[Any] = distinct[to_numpy(encoded.indices, "int32", -1)].tolist()
     return cells
 
 
 def _vectors(lists: pa.Array, values: NDArray[Any]) -> Column:
-    lengths = _buffer(pc.list_value_length(lists).cast(pa.int64()), "int64", -1)
+    lengths = to_numpy(pc.list_value_length(lists).cast(pa.int64()), "int64", -1)
     if len(lengths) and lengths.min() == lengths.max() > 0:
         return values.reshape(len(lengths), -1)
     ends = np.cumsum(np.maximum(lengths, 0)).tolist()
@@ -140,17 +153,5 @@ def _vectors(lists: pa.Array, values: NDArray[Any]) -> Column:
 
 def _floats(array: pa.Array) -> NDArray[Any]:
     if array.type in (pa.float32(), pa.float16()):
-        return _buffer(array.cast(pa.float32()), "float32", np.nan)
-    return _buffer(array.cast(pa.float64(), safe=False), "float64", np.nan)
-
-
-def _buffer(array: pa.Array, dtype: str, missing: Any) -> NDArray[Any]:
-    if not len(array):
-        return np.empty(0, dtype)
-    validity, data = array.buffers()
-    end = array.offset + len(array)
-    values = np.frombuffer(data, dtype, end)[array.offset :]
-    if not array.null_count:
-        return values
-    valid = np.unpackbits(np.frombuffer(validity, np.uint8), count=end, bitorder="little")[array.offset :]
-    return np.where(valid, values, missing)
+        return to_numpy(array.cast(pa.float32()), "float32", np.nan)
+    return to_numpy(array.cast(pa.float64(), safe=False), "float64", np.nan)

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from monitor.errors import InputError
-from monitor.formats.tables.csv_layout import CsvLayout, find_layout, with_marks
+from monitor.formats.tables.csv_layout import CsvLayout, find_layout
 from monitor.schema.category import NO_TEXT
 from monitor.schema.limits import MAX_MESSAGE_BYTES
 from monitor.schema.names import quoted
@@ -27,12 +27,12 @@ _TOTAL = re.compile(r"(grand |sub-? ?)?(totals?|sum)\s*:?", re.IGNORECASE)
 def read_delimited(stream: BinaryIO, source: str, is_text: Callable[[str], bool]) -> Iterator[pa.RecordBatch]:
     """A column is float64 where a whole batch of it is plain numbers and `is_text` does not claim it."""
     chunks = _chunks(io.TextIOWrapper(stream, encoding="utf-8-sig"), source)
-    first = next(chunks, "")
+    if not (first := next(chunks, "")).strip():
+        return
     layout = find_layout(first, source)
     line = layout.lines_before + 1
     for chunk in chain(first.split("\n", layout.lines_before)[layout.lines_before :], chunks):
         if chunk.strip():
-            layout = with_marks(layout, chunk, source)
             table = _data_rows(_parse(chunk, layout, is_text, source, line), layout)
             for batch in table.combine_chunks().to_batches():
                 if batch.num_rows:

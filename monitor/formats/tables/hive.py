@@ -12,9 +12,6 @@ from monitor.schema.names import Names
 
 Keys = Mapping[str, str]
 
-# They say when a file was written. Live rows lack them, or hold values that training never saw.
-CALENDAR = Names(["year", "month", "week", "day", "hour", "minute"])
-
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _OBJECT = re.compile(rb'\s*\{(?=\s*")')

@@ -1,10 +1,12 @@
-"""Raw vectors in a Parquet file or a tree of them."""
+"""Raw vectors in a Parquet file, a tree of them or a Delta table."""
 
+import re
 from collections import Counter
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import accumulate, pairwise, starmap
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -15,8 +17,10 @@ import pyarrow.parquet as pq
 from monitor.config.targets import ParquetConfig
 from monitor.errors import InputError
 from monitor.formats.tables.arrow import arrow_rows, find_columns, leaf_arrays
-from monitor.formats.tables.files import is_parquet_part
+from monitor.formats.tables.parquet import no_rows, part_batches
+from monitor.formats.tables.parts import Part, find_parts, is_parquet
 from monitor.schema.features import Features, Matrix
+from monitor.schema.names import Names
 from monitor.storage.base import ObjectInfo, Objects
 from monitor.storage.open import open_objects
 from monitor.targets.parquet.output import key_digest
@@ -33,33 +37,36 @@ _SAMPLED_SHARDS = 32
 @dataclass(frozen=True)
 class ParquetShard:
     config: ParquetConfig
-    file: ObjectInfo
+    part: Part
     groups: range
     size: int
     exact = True
 
     @property
     def id(self) -> str:
-        return key_digest(self.config.id, self.config.vector, self.source, self.file.tag)
+        config, delta = self.config, self.part.delta
+        in_table = (delta.deleted, delta.stored_as) if delta else ()
+        return key_digest(config.id, config.vector, self.source, self.part.info.tag, *config.columns, *in_table)
 
     @property
     def source(self) -> str:
-        return f"{self.file.key or PurePosixPath(self.config.input).name} from row group {self.groups.start}"
+        return f"{self.part.info.key or PurePosixPath(self.config.input).name} from row group {self.groups.start}"
 
     @property
     def folder(self) -> str:
-        return f"/{self.file.key}".rpartition("/")[0]
+        return f"/{self.part.info.key}".rpartition("/")[0]
 
     def batches(self, features: Features) -> Generator[KeyedRows, None, None]:
-        stored = _stored(self.config, features)
+        stored, carried = _stored(self.config, features), Names((self.config.id, *self.config.columns))
         count = min(_BATCH_VALUES // stored.width, 16_384)
         objects = open_objects(self.config.input)
         buffer = _DISK_BUFFER if self.config.input.is_local else _S3_BUFFER
-        with _opened(objects, self.file, max(buffer // (1 + len(stored.columns)), 16 << 10)) as file:
-            columns = _columns(file, self.config, stored, objects.url(self.file.key))
+        with _opened(objects, self.part.info, max(buffer // (1 + len(stored.columns)), 16 << 10)) as file:
+            _require_columns(file, self.part, self.config, stored, objects.url(self.part.info.key))
             for group in self.groups:
-                for batch in file.iter_batches(count, [group], columns, use_threads=False):
-                    yield KeyedRows(_keys(leaf_arrays(batch)[columns[0]], self.config.id), arrow_rows(batch, stored))
+                wanted = (*carried.names, *stored.columns)
+                for batch in part_batches(file, self.part, wanted, count, range(group, group + 1)):
+                    yield KeyedRows(_keys(batch, carried), arrow_rows(batch, stored))
 
 
 class ParquetInput:
@@ -68,21 +75,21 @@ class ParquetInput:
         self._objects = open_objects(config.input)
 
     def describe(self, features: Features | None) -> str:
-        files = self._files()
+        files = self._parts(self._listing())
         rows = sum(shard.size for shard in self._shards(files, features))
         return f"{rows:,} rows in {len(files):,} Parquet file{'s' * (len(files) > 1)} at {self._config.input}"
 
     def snapshot(self) -> dict[str, Any]:
-        return self._snapshot(self._files())
+        return self._snapshot(self._listing())
 
     def plan(self, features: Features, earlier: list[str]) -> tuple[dict[str, Any], list[Shard]]:
-        files = self._files()
-        return self._snapshot(files), [*self._shards(files, features)]
+        listing = self._listing()  # a commit after this makes the snapshot stale, and so is caught up with
+        return self._snapshot(listing), [*self._shards(self._parts(listing), features)]
 
     def sample(self, features: Features, count: int) -> Matrix | None:
         random = np.random.default_rng(0)
         picked = []
-        for shard, share in _spread(self._shards(self._files(), features)):
+        for shard, share in _spread(self._shards(self._parts(self._listing()), features)):
             wanted = random.choice(shard.size, min(shard.size, int(np.ceil(count * share))), replace=False)
             for _, rows in shard.batches(features):
                 chosen = wanted[(wanted >= 0) & (wanted < len(rows))]
@@ -90,43 +97,47 @@ class ParquetInput:
                 wanted -= len(rows)
         return drawn(picked, count)
 
-    def _snapshot(self, files: list[ObjectInfo]) -> dict[str, Any]:
-        return {"files": len(files), "digest": key_digest(self._config.id, self._config.vector, files)}
+    def _snapshot(self, listing: list[ObjectInfo]) -> dict[str, Any]:
+        """A Delta table's rows change only with its log, which need not be read to see that it has."""
+        config = self._config
+        commits = [info for info in listing if re.fullmatch(r"_delta_log/\d+\.json", info.key)]
+        files = commits[-1:] or [part.info for part in self._parts(listing)]
+        return {"files": len(files), "digest": key_digest(config.id, config.vector, files, *config.columns)}
 
-    def _files(self) -> list[ObjectInfo]:
-        if single := self._objects.info(""):
-            return [single]
-        listed = self._objects.list()
-        if any(
-            info.key.startswith(("_delta_log/", ".hoodie/")) or info.key.endswith(".metadata.json") for info in listed
-        ):
-            raise InputError(
-                f"{self._config.input} is a Delta, Hudi or Iceberg table, whose files include rows that were deleted; "
-                "give an export of it as plain Parquet"
-            )
-        files = [info for info in listed if is_parquet_part(self._objects, info)]
-        if not files:  # more likely a mistyped path or an unmounted volume than a wish to empty the index
+    def _listing(self) -> list[ObjectInfo]:
+        return [single] if (single := self._objects.info("")) else self._objects.list()
+
+    def _parts(self, listing: list[ObjectInfo]) -> list[Part]:
+        if listing and not listing[0].key:
+            return [Part(listing[0])]
+        found = find_parts(self._objects, listing, self._config.input)
+        parts = [part for part in found if part.delta or is_parquet(self._objects, part.info)]
+        parts.sort(key=lambda part: part.info)
+        if not parts:  # more likely a mistyped path or an unmounted volume than a wish to empty the index
             raise InputError(f"target {self._config.name!r}: there is no Parquet file at {self._config.input}")
-        output = real(self._config.output)
-        if linked := next((info for info in files if real(self._objects.url(info.key)).is_relative_to(output)), None):
-            raise InputError(f"{self._objects.url(linked.key)} is linked into the output {self._config.output}")
-        return files
+        output, urls = real(self._config.output), (self._objects.url(part.info.key) for part in parts)
+        if linked := next((url for url in urls if real(url).is_relative_to(output)), None):
+            raise InputError(f"{linked} is linked into the output {self._config.output}")
+        return parts
 
-    def _shards(self, files: list[ObjectInfo], features: Features | None) -> list[ParquetShard]:
+    def _shards(self, parts: list[Part], features: Features | None) -> list[ParquetShard]:
         stored = _stored(self._config, features) if features else Features()
         with ThreadPoolExecutor(1 if self._config.input.is_local else 8) as pool:
-            return [shard for shards in pool.map(lambda info: self._cut(info, stored), files) for shard in shards]
+            return [shard for shards in pool.map(lambda part: self._cut(part, stored), parts) for shard in shards]
 
-    def _cut(self, info: ObjectInfo, stored: Features) -> list[ParquetShard]:
-        with _opened(self._objects, info) as file:
+    def _cut(self, part: Part, stored: Features) -> list[ParquetShard]:
+        with _opened(self._objects, part.info) as file:
             sizes = [file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)]
             if any(sizes):
-                _columns(file, self._config, stored, self._objects.url(info.key))
+                _require_columns(file, part, self._config, stored, self._objects.url(part.info.key))
+        if part.delta:
+            spans = starmap(range, pairwise(accumulate(sizes, initial=0)))
+            sizes = [len(span) - part.delta.count_deleted(span) for span in spans]
         shards, start, rows = [], 0, 0
         for stop, size in enumerate(sizes, 1):
             rows += size
             if rows >= _SHARD_ROWS or (rows and stop == len(sizes)):
-                shards.append(ParquetShard(self._config, info, range(start, stop), rows))
+                shards.append(ParquetShard(self._config, part, range(start, stop), rows))
                 start, rows = stop, 0
         return shards
 
@@ -140,20 +151,23 @@ def _stored(config: ParquetConfig, features: Features) -> Features:
     return Features(vectors=((config.vector, features.width),))
 
 
-def _columns(file: pq.ParquetFile, config: ParquetConfig, stored: Features, url: str) -> list[str]:
-    """The columns to read, as this file spells them, with the id first."""
-    schema = file.schema_arrow
-    present = leaf_arrays(pa.record_batch([pa.nulls(0, field.type) for field in schema], schema.names))
-    [id_column] = find_columns(present, [config.id], f"for the `id` of target {config.name!r}, {url}")
-    return list(dict.fromkeys([id_column, *find_columns(present, stored.columns, url)]))
+def _require_columns(file: pq.ParquetFile, part: Part, config: ParquetConfig, stored: Features, url: str) -> None:
+    present = leaf_arrays(no_rows(file, part), Names((config.id, *config.columns, *stored.columns)))
+    find_columns(present, [config.id], f"for the `id` of target {config.name!r}, {url}")
+    find_columns(present, config.columns, f"for the `columns` of target {config.name!r}, {url}")
+    find_columns(present, stored.columns, url)
 
 
-def _keys(ids: pa.Array, name: str) -> pa.RecordBatch:
-    if pa.types.is_dictionary(ids.type):  # or each batch would carry the whole dictionary
-        ids = ids.dictionary_decode()
-    elif pa.types.is_string_view(ids.type):  # which Arrow cannot filter
-        ids = ids.cast(pa.string())
-    return pa.record_batch([ids], [name])
+def _keys(batch: pa.RecordBatch, names: Names) -> pa.RecordBatch:
+    """The columns that the output carries, under their configured names."""
+    arrays = leaf_arrays(batch, names)
+    return pa.record_batch([_plain(arrays[key]) for key in names.spelled_in(arrays)], list(names.names))
+
+
+def _plain(array: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(array.type):  # or each batch would carry the whole dictionary
+        return array.dictionary_decode()
+    return array.cast(pa.string()) if pa.types.is_string_view(array.type) else array  # which Arrow cannot filter
 
 
 def _spread(shards: list[ParquetShard]) -> list[tuple[ParquetShard, float]]:

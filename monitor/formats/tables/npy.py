@@ -1,52 +1,16 @@
-"""Parquet and .npy files, in batches of bounded size."""
+"""NumPy's .npy files, in batches of bounded size."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from tokenize import TokenError
 from typing import Any, BinaryIO
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from monitor.errors import InputError
 from monitor.schema.features import MAX_FEATURES
-from monitor.schema.limits import MAX_FIELDS
-from monitor.schema.names import fold
 
 _BATCH_CELLS = 1 << 20
-_READ_BUFFER = 1 << 20
-
-
-def read_parquet(
-    stream: BinaryIO, source: str, wanted: Sequence[str] | None, progress: Callable[[float], None]
-) -> Iterator[pa.RecordBatch]:
-    """Only the top-level columns that hold a `wanted` name are read, where each has one."""
-    file = pq.ParquetFile(stream, buffer_size=_READ_BUFFER, pre_buffer=False)
-    if file.metadata.num_columns > MAX_FIELDS:
-        raise InputError(f"{source} has {file.metadata.num_columns:,} columns, over the limit of {MAX_FIELDS:,}")
-    names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-    if wanted:
-        roots = {name: _root(name) for name in names}
-        if (needed := set(map(_root, wanted))) <= set(roots.values()):
-            names = [name for name in names if roots[name] in needed]
-    done = 0
-    for batch in file.iter_batches(_batch_rows(file.metadata), columns=list(dict.fromkeys(names)), use_threads=False):
-        done += batch.num_rows
-        progress(done / file.metadata.num_rows)
-        yield batch
-
-
-def _root(name: str) -> str:
-    return fold(name).partition(".")[0]
-
-
-def _batch_rows(metadata: pq.FileMetaData) -> int:
-    if not metadata.num_rows:
-        return 1
-    group = max(map(metadata.row_group, range(metadata.num_row_groups)), key=lambda group: group.num_rows)
-    cells = sum(group.column(i).num_values for i in range(group.num_columns))
-    return int(max(1, _BATCH_CELLS * group.num_rows // max(1, cells)))
 
 
 def read_npy(stream: BinaryIO, source: str) -> Iterator[NDArray[np.floating[Any]]]:
