@@ -51,9 +51,6 @@ def fence(job=1, epoch=None, store="store-a", check=lambda: None, progress=lambd
     return Fence(store, job, epoch or job, check, progress)
 
 
-lease = fence
-
-
 class Interrupted(Refused):
     pass
 

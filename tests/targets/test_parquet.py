@@ -22,6 +22,7 @@ from tests.support.targets import (
     fence,
     interrupt,
     model,
+    parquet_bytes,
     read_files,
     vector_array,
     vectors,
@@ -249,3 +250,17 @@ def test_zero_vectors_that_earlier_rules_let_in_are_taken_out(tmp_path, monkeypa
     second = place.target().sync(model(), first, fence(2))
     assert (place.rejections(second), place.target().behind(second)) == ({zero: "zero_vector"}, False)
     assert first.location[0] == second.location[0], "a file without one is kept"
+
+
+def test_chosen_columns_are_carried_and_kept_current(tmp_path):
+    place, generation = ParquetPlace(tmp_path, tmp_path), None
+    for job, (columns, tenants) in enumerate([([], "ab"), (["tenant"], "ab"), (["tenant"], "cb")], 1):
+        table = {"id": [1, 2], "x": vector_array(vectors(2)), "tenant": pa.array(tenants).dictionary_encode()}
+        if job != 2:
+            place.input.put("a.parquet", parquet_bytes(table))
+        target = place.target(columns=columns)
+        assert not generation or target.behind(generation)
+        generation = target.sync(model(), generation, fence(job))
+        assert [row.get("tenant") for row in read_files(generation.location)] == list(
+            tenants if columns else [None] * 2
+        )

@@ -59,7 +59,8 @@ def refresh(tables: VersionTables, model: Model, seen: str | None = None) -> Cur
     """The cursor after it, or None if a sync is needed. `seen` is a snapshot that the tables are known to match."""
     if not tables.lock():
         raise BeingWritten(f"another runner is writing the projections of {tables.version}")
-    tables.run("SET LOCAL idle_in_transaction_session_timeout = '30s'")  # so that a frozen runner lets go
+    # A frozen runner lets go. One core compares the ids by merging two indexes, where several would spill a hash table.
+    tables.run("SET LOCAL idle_in_transaction_session_timeout = '30s'; SET LOCAL max_parallel_workers_per_gather = 0")
     try:
         cursor = _advance(tables, model, seen)
     except errors.UniqueViolation:  # a sync names the id
