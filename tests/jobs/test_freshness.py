@@ -46,8 +46,10 @@ def test_a_new_file_is_caught_up_and_the_age_is_true_throughout(site):
     site.clock.offset += 100
     ours.step()
     assert (age(site) > 100, status(site).behind) == (True, True)
+    swept = site.state.swept
     site.work()
     assert (age(site) < 10, status(site).behind, status(site).rows) == (True, False, 310)
+    assert site.state.swept == swept, "a catch-up does not sweep each time"
     site.assert_whole()
 
 
@@ -128,3 +130,15 @@ def test_a_command_is_caught_up_routinely(tmp_path, catch_up, runs):
     assert (tmp_path / "runs").read_text().split() == runs
     assert (age(site) < 60, status(site).interval, status(site).rows) == (catch_up, 900 if catch_up else None, None)
     assert "corpus: current as of" in site.cli("status")[1]
+
+
+def test_check_says_what_a_view_needs_and_status_how_slowly_it_is_caught_up(tmp_path, postgres):
+    place = PgvectorPlace(tmp_path, postgres)
+    place.add(vectors(50))
+    place.run("CREATE VIEW shown AS SELECT * FROM items")
+    site = Site(tmp_path, reproject=[place.settings | {"table": "shown"}])
+    add_model(site.ledgered, site.settings, model(), promote=True, reason="a test")
+    site.work()
+    assert (refresher(site).step(), refresh_due(site.ledgered, site.settings)) == (False, False)
+    assert status(site).interval == 900
+    assert "items.xmin AS items_xmin" in " ".join(site.run("check", status=None).stdout.split())
