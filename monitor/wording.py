@@ -15,3 +15,8 @@ def listed(names: Sequence[str]) -> str:
 def did_you_mean(given: str, known: Iterable[str], quote: Callable[[str], str] = repr, likeness: float = 0.6) -> str:
     """A sentence with a space before it, or nothing if no known name is as alike as `likeness`, from 0 to 1."""
     return "".join(f" Did you mean {quote(near)}?" for near in difflib.get_close_matches(given, known, 1, likeness))
+
+
+def percent(share: float) -> str:
+    """With a decimal only where it tells something: 30%, 2.5%, 0%."""
+    return f"{share:.0%}" if 0.0995 <= share < 0.995 else f"{share:.1%}".replace(".0%", "%")

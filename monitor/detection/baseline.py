@@ -1,35 +1,55 @@
 """What normal looks like, measured on rows that the model did not see."""
 
-from dataclasses import dataclass
-from itertools import pairwise
+from typing import TYPE_CHECKING, TypeVar, Union
+
+from msgspec import field
 
 from monitor.arrays import Array
-from monitor.detection.categories import Category
-from monitor.detection.levels import Levels
+from monitor.detection.cross_validation import folds as folds
 from monitor.detection.limits import ControlChart
 from monitor.detection.profile import FeatureProfile
-from monitor.detection.quadratic_forms import Shrinkage
+from monitor.detection.quadratic_forms import Whitening
+from monitor.detection.signals import SIGNALS
+from monitor.detection.signals.base import Signal
+from monitor.detection.signals.category import COMMON, Category
+from monitor.detection.signals.category_mix import CategoryMix
+from monitor.detection.stored import Stored
 
-FOLDS = 5
+if TYPE_CHECKING:
+    AnySignal = Signal
+else:
+    AnySignal = Union[SIGNALS]  # noqa: UP007
+
+_S = TypeVar("_S", bound=Signal)
 
 
-def folds(n: int) -> list[slice]:
-    """Contiguous parts of `n` rows in time order, each to be held out once."""
-    count = min(FOLDS, n)
-    return [slice(start, stop) for start, stop in pairwise(n * i // count for i in range(count + 1))]
-
-
-@dataclass(frozen=True, eq=False)
-class Baseline:
+class Baseline(Stored, frozen=True):
     """Nothing here depends on the window or alarm settings, so those change without a refit."""
 
-    levels: Levels
-    damping: Shrinkage
-    # (m, width), in the features' own units: where the first fit's rows wandered about their mean. Refits pass it on.
-    course: Array
-    columns: FeatureProfile
-    categories: tuple[Category, ...]
+    whitening: Whitening = field(name="whitening")
+    signals: tuple[AnySignal, ...] = field(name="signals")
+    # (m, width), in the features' own units: the first fit's slow block means, about their mean. Refits pass them on.
+    block_means: Array = field(name="block_means")
+    profile: FeatureProfile = field(name="profile")
     # The share of gaps in each feature, then in each category, then of invalid rows: overall, and in windows.
-    gap_shares: Array
-    gaps: ControlChart
-    sample_errors: Array  # of at most 2,000 held-out rows, uncapped
+    gap_shares: Array = field(name="gap_shares")
+    gaps: ControlChart = field(name="gaps")
+    sample_errors: Array = field(name="sample_errors")  # of at most 2,000 held-out rows, uncapped
+
+    @property
+    def columns(self) -> FeatureProfile:
+        return self.profile
+
+    def category_shares(self, column: str) -> dict[str, float]:
+        """The training shares of a category's commonest values."""
+        if category := self.signal(Category):
+            at = category.names.index(column)
+            known, shares = category.known[at], category.limits.centre[-1, at]
+        else:
+            mixes = self.signal(CategoryMix)
+            assert mixes
+            known, shares = next((mix.known, mix.shares) for mix in mixes.mixes if mix.column == column)
+        return dict(zip(known[:COMMON], shares.tolist(), strict=False))
+
+    def signal(self, kind: type[_S]) -> _S | None:
+        return next((signal for signal in self.signals if isinstance(signal, kind)), None)

@@ -1,35 +1,35 @@
-"""Telling broken input from changed input. Every rule is relative to training."""
+"""Data-quality checks: invalid rows, and features that are missing, stuck or wild. All are relative to training."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from monitor.detection.baseline import Baseline
-from monitor.detection.categories import MISSING
 from monitor.detection.limits import at_size
 from monitor.detection.profile import UNIT_FACTOR
 from monitor.detection.shares import few_rows
 from monitor.detection.verdict import Fault
 from monitor.detection.window import Window
-from monitor.pca.pca import Pca
+from monitor.schema.features import Features
 
 _MOST_FAULTS = 50
-# Stuck: one value for this many times the longest run in training, and for this many rows at least.
+# Stuck: one value for this many times the longest run in training, and for this many rows at least. Were runs
+# geometric, one so long would take the fourth power of the training rows to come.
 _STUCK_FACTOR = 4
 _STUCK_ROWS = 16
-# Rescaled in part: this share of a feature's values is wild.
+# Rescaled in part: this share of a feature's values is wild, which is four times what a fit leaves out as outliers.
 _WILD_SHARE = 0.02
 
 
 class DataQualityChecks:
-    def __init__(self, baseline: Baseline, pca: Pca, names: Sequence[str], rate: float) -> None:
-        """`names` are those of the features, then of the categories."""
-        self._columns, self._pca, self._names = baseline.columns, pca, names
+    def __init__(self, baseline: Baseline, features: Features, rate: float) -> None:
+        self._profile, self._names = baseline.profile, (*features.names, *features.categories)
+        self._required = np.array([name not in features.optional for name in self._names])
         self._usual_gaps = usual = baseline.gap_shares
         self._sizes = baseline.gaps.sizes
         far_above = np.minimum(2 * usual + 0.1, (1 + usual) / 2)
         self._gap_limits = np.maximum(baseline.gaps.upper(rate / len(usual)) ** 2, far_above)
-        self._stuck_after = np.maximum(_STUCK_FACTOR * baseline.columns.stillest, _STUCK_ROWS)
+        self._stuck_after = np.maximum(_STUCK_FACTOR * baseline.profile.longest_run, _STUCK_ROWS)
 
     def faults(self, window: Window, changed: bool) -> tuple[Fault, ...]:
         """`changed` says that a signal is over its limit, as it is after any change of units."""
@@ -37,7 +37,7 @@ class DataQualityChecks:
         return tuple(found[:_MOST_FAULTS])
 
     def _gaps(self, window: Window) -> Iterator[Fault]:
-        if not (window.problems or window.missing.any() or window.categories[:, MISSING].any()):
+        if not (window.problems or window.missing.any() or window.missing_categories.any()):
             return
         limits = at_size(self._sizes, self._gap_limits, window.rows)
         invalid = 1 - window.scored / window.rows
@@ -46,7 +46,7 @@ class DataQualityChecks:
             cause = reason.replace("_", " ") + (f" in {feature}" if feature else "")
             yield Fault("invalid", feature, f"{invalid:.0%} of rows are invalid, most often: {cause}", invalid)
         if window.scored:
-            shares = np.concatenate([window.missing, window.categories[:, MISSING]]) / window.scored
+            shares = np.concatenate([window.missing, window.missing_categories]) / window.scored * self._required
             for i in np.flatnonzero(shares > np.maximum(limits[:-1], few_rows(window.scored)))[:_MOST_FAULTS]:
                 detail = f"is missing in {shares[i]:.0%} of rows ({self._usual_gaps[i]:.0%} in training)"
                 yield Fault("missing", self._names[i], f"{self._names[i]} {detail}", float(shares[i]))
@@ -58,20 +58,21 @@ class DataQualityChecks:
 
     def _rescaled(self, window: Window) -> Iterator[Fault]:
         """A change of units moves the spread with the level. A far shift does not, and is drift."""
-        usual, spread = self._columns.deviation, window.deviation
+        usual, spread = self._profile.deviation, window.deviation
         grown, shrunk = spread > 4 * usual, (spread < usual / 4) & (spread > 0)
         suspects = np.flatnonzero((grown | shrunk) & (2 * window.present > window.scored))
         if not len(suspects):
             return
-        scaled = window.sample()[0][:, suspects]
-        values = scaled * self._pca.scale[suspects] + self._pca.mean[suspects]
-        typical = np.median(np.abs(values), axis=0)
-        smallest, largest = self._columns.smallest[suspects], self._columns.largest[suspects]
+        pca = window.statistics.pca
+        values = pca.fill(window.sample[0].values)[:, suspects]
+        scaled = (values - pca.mean[suspects]) / pca.scale[suspects]
+        typical = np.nanmedian(np.abs(window.sample[0].values[:, suspects]), axis=0)
+        smallest, largest = self._profile.smallest[suspects], self._profile.largest[suspects]
         up, down = typical > UNIT_FACTOR * largest, typical < smallest / UNIT_FACTOR
         # A feature that has gone idle at zero is in no new unit.
-        down &= typical > spread[suspects] * self._pca.scale[suspects] / 100
+        down &= typical > spread[suspects] * pca.scale[suspects] / 100
         whole = (up & grown[suspects]) | (down & shrunk[suspects])
-        wild = self._columns.wild(scaled, suspects).mean(axis=0)
+        wild = self._profile.wild(scaled, suspects).mean(axis=0)
         off = np.flatnonzero(whole | (grown[suspects] & (wild > max(_WILD_SHARE, few_rows(len(scaled)))) & (wild < 1)))
         # When most features move at once, the world has changed rather than a unit.
         if len(off) <= max(len(usual) // 2, 1):

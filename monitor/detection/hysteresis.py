@@ -1,4 +1,4 @@
-"""From the findings of single windows to a state that a team can page on."""
+"""Hysteresis: from the findings of single windows to a state that a team can page on."""
 
 from monitor.detection.verdict import State, Streak
 

@@ -1,22 +1,26 @@
-"""How window values vary in training, at a ladder of window sizes, and the limits that follow at any size."""
+"""Control limits by window size: how window values varied in training, and the limits that follow at any size."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
 from statistics import NormalDist
 from typing import Self
 
 import numpy as np
+from msgspec import field
+from msgspec.structs import astuple, replace
 from numpy.typing import NDArray
 
 from monitor.arrays import Array
+from monitor.detection.stored import Stored
 
-# The longest rung still fits this many times into the training rows. Longer windows take its limit.
+# The longest size still fits this many times into the training rows: with fewer, Student's t at the default rate is
+# over 1.5 times the normal quantile. Longer windows take its limit.
 _FEWEST_WINDOWS = 10
-_PARTS = 5
+_PARTS = 5  # for block maxima: the fewest that leave their spread 4 degrees of freedom
 
 
-def window_sizes(rows: int) -> NDArray[np.int64]:
-    longest = max(rows // _FEWEST_WINDOWS, 1)
+def window_sizes(rows: int, fewest: int = _FEWEST_WINDOWS) -> NDArray[np.int64]:
+    """1, 2, 4, ..., and the longest that fits `fewest` times into the rows."""
+    longest = max(rows // fewest, 1)
     return np.unique(np.minimum(2 ** np.arange(longest.bit_length() + 1), longest))
 
 
@@ -39,20 +43,20 @@ def student_quantile(rate: float, freedom: Array) -> Array:
     return quantile
 
 
-@dataclass(frozen=True, eq=False)
-class ControlChart:
-    """Several series of window values, on a scale where they are roughly normal. Tables are (rungs, series)."""
+class ControlChart(Stored, frozen=True):
+    """Several series of window values, on a scale where they are roughly normal. Tables are (sizes, series)."""
 
-    sizes: NDArray[np.int64]
-    centre: Array
-    spread: Array  # leans on the upper side: quiet spells do not widen it, and a long upper tail does
-    peak: Array  # how far above the centre the 99th percentile lies
-    count: Array  # how many independent windows the centre is worth
-    freedom: Array  # the spread's degrees of freedom
-    # The highest window in each of a few long parts of the rows: their mean above the centre, and their spread.
-    crest: Array
-    crest_spread: Array
-    trough: Array  # how far below the centre the 1st percentile lies
+    sizes: NDArray[np.int64] = field(name="sizes")
+    centre: Array = field(name="centre")
+    # Leans on the upper side: quiet spells do not widen it, and a long upper tail does.
+    spread: Array = field(name="spread")
+    peak: Array = field(name="peak")  # how far above the centre the 99th percentile lies
+    count: Array = field(name="count")  # how many independent windows the centre is worth
+    freedom: Array = field(name="freedom")  # the spread's degrees of freedom
+    # The highest window in each of a few long blocks of the rows: their mean above the centre, and their spread.
+    maximum: Array = field(name="crest")
+    maximum_spread: Array = field(name="crest_spread")
+    trough: Array = field(name="trough")  # how far below the centre the 1st percentile lies
 
     @classmethod
     def measure(cls, rows: int, windows: Callable[[int], Array]) -> Self:
@@ -61,7 +65,7 @@ class ControlChart:
         return cls(sizes, *np.stack([_describe(windows(size), rows // size) for size in sizes.tolist()], axis=1))
 
     def select(self, series: NDArray[np.intp]) -> Self:
-        return type(self)(self.sizes, *(getattr(self, table.name)[:, series] for table in fields(self)[1:]))
+        return type(self)(self.sizes, *(table[:, series] for table in astuple(self)[1:]))
 
     def upper(self, rate: float, ceiling: Array | float = np.inf) -> Array:
         """What a new window exceeds at this rate, allowing for the error of the estimates.
@@ -69,39 +73,41 @@ class ControlChart:
         Whatever the ceiling, it lies beyond what recurred in training, such as a nightly job that no bell curve fits.
         """
         predicted = student_quantile(rate, self.freedom) * self.spread * np.sqrt(1 + 1 / self.count)
-        # A season has a wide spread, yet tops out at the same height every time.
-        crests = student_quantile(rate, np.array(_PARTS - 1.0)) * self.crest_spread * np.sqrt(1 + 1 / _PARTS)
-        predicted = np.minimum(predicted, self.crest + crests)
+        # A season has a wide spread, yet the same maximum every time. Without this bound, misses of a shift of 2 SD
+        # after a refit on seasonal rows rose from 32% to 45%.
+        maxima = student_quantile(rate, np.array(_PARTS - 1.0)) * self.maximum_spread * np.sqrt(1 + 1 / _PARTS)
+        predicted = np.minimum(predicted, self.maximum + maxima)
+        # Past the 99th percentile, three quarters of a normal tail holds a nightly job's false alarms to 0.2%.
         beyond = normal_quantile(rate) - normal_quantile(0.01)
         recurring = self.peak + 0.75 * beyond * np.minimum(self.spread, 1 / 3) if beyond > 0 else 0
         upper: Array = np.maximum(np.minimum(self.centre + predicted, ceiling), self.centre + recurring)
         return upper
 
-    def at_least(self, parent: "ControlChart") -> Self:
-        """The same levels, with the parent's spread and peak wherever those are wider."""
+    def at_least(self, anchor: "ControlChart") -> Self:
+        """The same levels, with the anchor's spread and peak wherever those are wider."""
 
         def inherited(table: Array) -> Array:
-            return np.array([at_size(parent.sizes, table, size) for size in self.sizes.tolist()])
+            return np.array([at_size(anchor.sizes, table, size) for size in self.sizes.tolist()])
 
-        # Past the parent's longest rung, leave out the noise that longer windows average away.
-        averaged = parent.spread[0] ** 2 * np.maximum(1 / parent.sizes[-1] - 1 / self.sizes, 0)[:, None]
-        lasting = np.sqrt(np.maximum(1 - averaged / (inherited(parent.spread) ** 2 + 1e-300), 0))
-        spread = lasting * inherited(parent.spread)
+        # Past the anchor's longest size, leave out the noise that longer windows average away.
+        averaged = anchor.spread[0] ** 2 * np.maximum(1 / anchor.sizes[-1] - 1 / self.sizes, 0)[:, None]
+        lasting = np.sqrt(np.maximum(1 - averaged / (inherited(anchor.spread) ** 2 + 1e-300), 0))
+        spread = lasting * inherited(anchor.spread)
         wider = spread > self.spread
         return replace(
             self,
             spread=np.maximum(spread, self.spread),
-            peak=np.maximum(lasting * inherited(parent.peak), self.peak),
-            # These rows may all lie in the parent's trough.
-            crest=np.where(wider, inherited(parent.crest + parent.trough), self.crest),
-            crest_spread=np.where(wider, inherited(parent.crest_spread), self.crest_spread),
+            peak=np.maximum(lasting * inherited(anchor.peak), self.peak),
+            # These rows may all lie in the anchor's trough.
+            maximum=np.where(wider, inherited(anchor.maximum + anchor.trough), self.maximum),
+            maximum_spread=np.where(wider, inherited(anchor.maximum_spread), self.maximum_spread),
             trough=np.where(wider, 0, self.trough),
-            freedom=np.where(wider, np.maximum(inherited(parent.freedom), self.freedom), self.freedom),
+            freedom=np.where(wider, np.maximum(inherited(anchor.freedom), self.freedom), self.freedom),
         )
 
 
 def _describe(values: Array, separate: int) -> Array:
-    """One rung's tables. `separate` is how many of these windows fit into the rows without overlap."""
+    """One size's tables. `separate` is how many of these windows fit into the rows without overlap."""
     centre = values.mean(axis=0)
     away = values - centre
     above, around = 2 * (np.maximum(away, 0) ** 2).mean(axis=0), (away**2).mean(axis=0)
@@ -114,11 +120,11 @@ def _describe(values: Array, separate: int) -> Array:
     # Windows that overlap tell more of the spread than separate ones: by half, less a fifth for leaning on one side.
     freedom = np.maximum((1.2 if lag > 1 else 1) * separate * (1 - memory**2) / (1 + memory**2), fewest) - 1
     low, peak = np.quantile(away, [0.01, 0.99], axis=0)
-    return np.stack([centre, spread, peak, count, np.maximum(freedom, 3), *_crests(away, spread, separate), -low])
+    return np.stack([centre, spread, peak, count, np.maximum(freedom, 3), *_block_maxima(away, spread, separate), -low])
 
 
-def _crests(away: Array, spread: Array, separate: int) -> tuple[Array, Array]:
-    """Parts of a few windows have no crest to speak of, and get one that is too high to matter."""
+def _block_maxima(away: Array, spread: Array, separate: int) -> tuple[Array, Array]:
+    """Parts of a few windows have no maximum to speak of, and get one that is too high to matter."""
     if separate < _PARTS * _FEWEST_WINDOWS:
         return 100 * spread, spread
     highest = np.array([part.max(axis=0) for part in np.array_split(away, _PARTS)])

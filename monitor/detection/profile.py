@@ -1,55 +1,64 @@
 """What each feature looked like in training: enough to describe a change, and to tell broken from changed."""
 
-from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from msgspec import field
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from monitor.arrays import Array, Mask, blocks, sample
+from monitor.detection.stored import Stored
 from monitor.pca.pca import Pca
 
-# How far outside its range in training a feature must be to count as broken rather than changed.
+# How far outside its range in training a feature must be to count as broken rather than changed: past any growth
+# between two windows, and short of the 60, 100 and 1,000 of common changes of units.
 UNIT_FACTOR = 20
 
-_BLOCK = 32
+_OFTEN = 0.5  # two rows at random agree as often as if one value had this share
+_BLOCK = 32  # rows to a median
 _MOST_CELLS = 1 << 20
 
 
-@dataclass(frozen=True, eq=False)
-class FeatureProfile:
+class FeatureProfile(Stored, frozen=True):
     """Each array is (width,). `mean` and `deviation` are in the model's scaled units, the magnitudes in raw ones."""
 
-    mean: Array
-    deviation: Array  # zero for a constant
-    stillest: Array  # the longest run of one value, in rows; infinite where long runs are normal
-    smallest: Array  # the range of the median magnitude over short stretches; zero and infinite for a sparse feature
-    largest: Array
-    reach: Array  # scaled: how far from the mean all but one value in 200 lie; infinite for a sparse feature
+    mean: Array = field(name="mean")
+    deviation: Array = field(name="deviation")  # zero for a constant
+    longest_run: Array = field(name="stillest")  # of one value, in rows; infinite where long runs are normal
+    # The range of the median magnitude over short blocks; zero and infinite for a sparse feature.
+    smallest: Array = field(name="smallest")
+    largest: Array = field(name="largest")
+    # Scaled: how far from the mean all but one value in 200 lie; infinite for a sparse feature.
+    reach: Array = field(name="reach")
 
     @classmethod
     def measure(cls, values: Array, tame: Mask, pca: Pca) -> Self:
         """From valid rows in time order. Only the `tame` ones count towards the mean and the deviation."""
         runs = _longest_runs(values)
         # A feature that changed only a few times has not shown how long it can rest.
-        stillest = np.where((runs > max(len(values) / 20, 1)) | pca.constant, np.inf, runs)
+        longest_run = np.where((runs > max(len(values) / 20, 1)) | pca.constant, np.inf, runs)
         mean, deviation = _moments(values, tame, pca)
         smallest, largest = _magnitudes(values, pca)
-        away = np.abs(pca.scaled(sample(values, max(_MOST_CELLS // 4 // values.shape[1], 400))) - mean)
+        rows = np.random.default_rng(0).permutation(sample(values, max(_MOST_CELLS // 4 // values.shape[1], 400)))
+        away = np.abs(pca.scaled(rows) - mean)
         reach = np.maximum(np.quantile(away, 0.995, axis=0, method="higher"), 3 * deviation)
-        return cls(mean, deviation, stillest, smallest, largest, np.where(np.isinf(largest + stillest), np.inf, reach))
+        reach = np.where(np.isinf(largest + longest_run), np.inf, reach)
+        # A feature that often has one value can have it in every row of a real subpopulation.
+        often = (rows[1:] == rows[:-1]).mean(axis=0) > _OFTEN**2 if len(rows) > _BLOCK else False
+        return cls(mean, deviation, np.where(often, np.inf, longest_run), smallest, largest, reach)
 
     def wild(self, scaled: Array, columns: slice | NDArray[np.intp]) -> Mask:
         """Which scaled values of these columns lie as far out as a sentinel, or a value in another unit."""
         return np.abs(scaled - self.mean[columns]) > UNIT_FACTOR * self.reach[columns]
 
-    def at_least(self, parent: "FeatureProfile") -> Self:
+    def at_least(self, other: "FeatureProfile") -> Self:
         return replace(
             self,
-            stillest=np.maximum(self.stillest, parent.stillest),
-            smallest=np.minimum(self.smallest, parent.smallest),
-            largest=np.maximum(self.largest, parent.largest),
-            reach=np.where(np.isinf(parent.reach), np.inf, self.reach),
+            longest_run=np.maximum(self.longest_run, other.longest_run),
+            smallest=np.minimum(self.smallest, other.smallest),
+            largest=np.maximum(self.largest, other.largest),
+            reach=np.where(np.isinf(other.reach), np.inf, self.reach),
         )
 
 

@@ -1,86 +1,87 @@
-"""The three signals as weighted sums of a row's squared scores."""
+"""SPE, T² and the whitened residual as weighted sums of a row's squared scores."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec import field
 
 from monitor.arrays import Array, Mask
+from monitor.detection.stored import Stored
 from monitor.pca.pca import Pca
 
-SIGNALS = ("error", "t2", "residual")
-NO_BAND = slice(0, 0)
-
-# Added to each discarded eigenvalue before whitening, as a share of their mean.
-_RIDGE = 1e-3
-# An error below this share of the total variance is rounding.
-_ROUNDING = 1e-9
-# From this many axes on, those whose variances lie within a factor of each other are measured together.
+NO_BAND = (0, 0)
+# From this many axes on, the matrix product is most of a row's cost, and alike axes are measured together.
 _POOLED_FROM = 192
-_POOLED_FACTOR = 4.0
+_POOLED_FACTOR = 4.0  # so no axis's weight is off by more than a factor of about two
 
 
 @dataclass(frozen=True, eq=False)
 class QuadraticForms:
-    """signals = weights @ (axes @ row)² + rest * |row|², for a scaled row."""
+    """statistics = weights @ (axes @ row)² + rest * |row|², for a scaled row."""
 
     axes: Array  # (m, width)
     weights: Array  # (3, m)
     rest: Array  # (3,)
 
 
-@dataclass(frozen=True, eq=False)
-class Shrinkage:
-    """Squared scores along these directions, each (m, width), are taken off `t2` and off `residual`."""
+class Whitening(Stored, frozen=True):
+    """How each axis is weighted in `t2` and `residual`. The defaults give the textbook statistics."""
 
-    kept: Array
-    discarded: Array
+    band: tuple[int, int] = field(default=NO_BAND, name="band")  # the axes that share one variance
+    # Shrinkage: squared scores along these directions, each (m, width), are taken off `t2` and off `residual`.
+    kept: Array | None = field(default=None, name="kept")
+    discarded: Array | None = field(default=None, name="discarded")
+    # Added to each discarded eigenvalue, as a share of their mean. It bounds the condition number near 1,000 x width.
+    ridge: float = field(default=1e-3, name="ridge")
+    # An error below this share of the total variance is rounding: float32's epsilon, squared, over 70,000 terms.
+    rounding: float = field(default=1e-9, name="rounding")
+
+    def floors(self, pca: Pca) -> Array:
+        """The least that each statistic counts for. What lies below is rounding."""
+        return np.array([max(self.rounding * pca.total_variance, 1e-100), 1e-6, 1e-2])
+
+    def variances(self, pca: Pca) -> Array:
+        """What each listed axis is whitened by, and last the directions that are not listed."""
+        count, width = pca.axes.shape
+        unlisted = max(pca.total_variance - float(pca.eigenvalues.sum()), 0)
+        result: Array = np.append(pca.eigenvalues, unlisted / max(width - count, 1)) + self.floors(pca)[0]
+        result[pca.k :] += self.ridge * (pca.eigenvalues[pca.k :].sum() + unlisted) / max(width - pca.k, 1)
+        if _complete(pca) and self.band != NO_BAND:
+            result[slice(*self.band)] = result[slice(*self.band)].mean()
+        return result
+
+    def forms(self, pca: Pca) -> QuadraticForms:
+        count = len(pca.axes)
+        weights = _weights(np.arange(count + 1) < pca.k, self.variances(pca))
+        listed, rest = np.arange(count), weights[:, count] * (not _complete(pca))
+        if _complete(pca) and self.band != NO_BAND:
+            listed, rest = np.delete(listed, slice(*self.band)), weights[:, self.band[0]]
+        axes, columns = [pca.axes[listed]], [weights[:, listed] - rest[:, None]]
+        for statistic, directions in enumerate((self.kept, self.discarded), start=1):
+            if directions is not None and len(directions):
+                axes.append(directions)
+                columns.append(-np.eye(3)[:, [statistic] * len(directions)])
+        return QuadraticForms(np.vstack(axes), np.hstack(columns), rest)
+
+    def flattest_band(self, pca: Pca, fewest: int = _POOLED_FROM, factor: float = _POOLED_FACTOR) -> tuple[int, int]:
+        """On a wide model, the longest run of alike axes that are all kept or all discarded.
+
+        They can share one weight. Their squared scores then add up to what the other axes leave of a row's length, so
+        they drop out of the matrix product.
+        """
+        count, spectrum = len(pca.axes), self.variances(pca)[:-1]
+        if count < fewest or not _complete(pca):
+            return NO_BAND
+        stops = np.empty(count, dtype=int)
+        for start, stop in ((0, pca.k), (pca.k, count)):
+            falling = spectrum[start:stop]
+            stops[start:stop] = start + np.searchsorted(-falling, -falling / factor)
+        # The band is found by subtraction, so it must be large beside the rounding of a row's length.
+        best = int(np.argmax((stops - np.arange(count)) * (spectrum > 1e-3 * spectrum.mean())))
+        return (best, int(stops[best])) if stops[best] > best + 1 else NO_BAND
 
 
-def floors(pca: Pca) -> Array:
-    """The least that each signal counts for. What lies below is rounding."""
-    return np.array([max(_ROUNDING * pca.total_variance, 1e-100), 1e-6, 1e-2])
-
-
-def variances(pca: Pca, band: slice = NO_BAND) -> Array:
-    """What each listed axis is whitened by, and last the directions that are not listed."""
-    count, width = pca.axes.shape
-    unlisted = max(pca.total_variance - float(pca.eigenvalues.sum()), 0)
-    result: Array = np.append(pca.eigenvalues, unlisted / max(width - count, 1)) + floors(pca)[0]
-    result[pca.k :] += _RIDGE * (pca.eigenvalues[pca.k :].sum() + unlisted) / max(width - pca.k, 1)
-    if _complete(pca) and band != NO_BAND:
-        result[band] = result[band].mean()
-    return result
-
-
-def flattest_band(pca: Pca) -> slice:
-    """On a wide model, the longest run of alike axes that are all kept or all discarded.
-
-    They can share one weight. Their squared scores then add up to what the other axes leave of a row's length, so
-    they drop out of the matrix product.
-    """
-    count, spectrum = len(pca.axes), variances(pca)[:-1]
-    if count < _POOLED_FROM or not _complete(pca):
-        return NO_BAND
-    stops = np.empty(count, dtype=int)
-    for start, stop in ((0, pca.k), (pca.k, count)):
-        falling = spectrum[start:stop]
-        stops[start:stop] = start + np.searchsorted(-falling, -falling / _POOLED_FACTOR)
-    # The band is found by subtraction, so it must be large beside the rounding of a row's length.
-    best = int(np.argmax((stops - np.arange(count)) * (spectrum > 1e-3 * spectrum.mean())))
-    return slice(best, int(stops[best])) if stops[best] > best + 1 else NO_BAND
-
-
-def quadratic_forms(pca: Pca, band: slice, damping: Shrinkage | None) -> QuadraticForms:
-    count = len(pca.axes)
-    weights = _weights(np.arange(count + 1) < pca.k, variances(pca, band))
-    listed, rest = np.arange(count), weights[:, count] * (not _complete(pca))
-    if _complete(pca) and band != NO_BAND:
-        listed, rest = np.delete(listed, band), weights[:, band.start]
-    axes, columns = [pca.axes[listed]], [weights[:, listed] - rest[:, None]]
-    for signal, directions in enumerate((damping.kept, damping.discarded) if damping else (), start=1):
-        axes.append(directions)
-        columns.append(-np.eye(3)[:, [signal] * len(directions)])
-    return QuadraticForms(np.vstack(axes), np.hstack(columns), rest)
+TEXTBOOK = Whitening()
 
 
 def _complete(pca: Pca) -> bool:

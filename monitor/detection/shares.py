@@ -1,4 +1,4 @@
-"""Ladders for shares of a window's rows, which are roughly normal on a square-root scale."""
+"""Control charts for shares of a window's rows, which are roughly normal on a square-root scale."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from monitor.arrays import Array
 from monitor.detection.limits import ControlChart
 
-_MOST_WINDOWS = 500
+_MOST_WINDOWS = 500  # these give a spread to 3%
 
 
 def share_chart(rows: NDArray[Any], shares: Callable[[NDArray[Any]], Array]) -> ControlChart:

@@ -8,36 +8,72 @@ State = Literal["warming", "healthy", "shifted", "drifted", "broken", "stale"]
 
 
 class Reading(msgspec.Struct, frozen=True):
-    """One signal: its mean over the window's scored rows, its level in training, and the most that is normal."""
+    """One signal: its statistic for the window, its level in training, and the most that is normal."""
 
     value: float
     baseline: float
     limit: float
+    additive: bool = True  # a mean over rows, which replicas pool by averaging; others pool by their share tests
 
     @property
     def over(self) -> bool:
         return self.value > self.limit
 
 
+class ShareTest(msgspec.Struct, frozen=True):
+    """A share of the window's rows that is outside its control limits."""
+
+    signal: str
+    feature: str  # empty where it is about whole rows
+    test: str  # such as "below 12.5"
+    share: float
+    baseline: float
+    limit: float  # the one that was crossed
+    linear: bool = True  # replicas' shares average to the topic's
+
+
+class FeatureSummary(msgspec.Struct, frozen=True):
+    feature: str
+    shift: float  # of the mean, in training standard deviations
+    spread: float  # standard deviation over that in training
+    missing: float  # share of rows
+
+
+class CategoryShare(msgspec.Struct, frozen=True):
+    feature: str
+    value: str
+    share: float
+    baseline: float
+
+
 class Blame(msgspec.Struct, frozen=True):
+    """A feature that moved."""
+
     feature: str
     contribution: float  # share of the change, 0 to 1
     shift: float  # of the mean, in training standard deviations; for a category, the share of rows that changed
     spread: float  # standard deviation over that in training
     missing: float  # share of rows
+    signal: str = ""  # that named it
+    detail: str = ""  # a sentence that names the feature, and says what happened in its own units
+
+
+FaultKind = Literal[
+    "invalid", "missing", "stuck", "rescaled", "spike", "swapped", "duplicates", "zero_vectors", "norm", "version"
+]
 
 
 class Fault(msgspec.Struct, frozen=True):
     """Evidence that the input is broken rather than changed."""
 
-    kind: Literal["invalid", "missing", "stuck", "rescaled"]
+    kind: FaultKind
     feature: str | None
     detail: str  # a sentence that names the feature
-    value: float = 0.0  # the share that is invalid or missing, the value it is stuck at, or the factor of its scale
+    value: float = 0.0  # the value that is stuck or spikes, the factor of a scale, or else the share of rows affected
 
 
 class Streak(msgspec.Struct, frozen=True):
-    """All that patience remembers between windows. Small enough for an offset commit's metadata."""
+    """All that hysteresis remembers between windows. Small enough for an offset commit's metadata."""
 
     state: State = "warming"
     # How many windows in a row, up to the last, showed each state. Any unhealthy window shows `shifted`.
@@ -49,16 +85,19 @@ class Verdict(msgspec.Struct, frozen=True):
     start: int  # index of the window's first row in the stream
     rows: int  # valid or not
     scored: int
-    readings: dict[str, Reading]  # `error`, `t2`, `residual`, and `category` if there are any; empty if none scored
+    readings: dict[str, Reading]  # by signal, `error` first; empty if no row was scored
     exceeded: tuple[str, ...]
     faults: tuple[Fault, ...]
-    blame: tuple[Blame, ...]  # at most ten, the worst first
+    blame: tuple[Blame, ...]  # at most ten, the guiltiest first
     finding: State  # of this window alone
     streak: Streak  # after this window
+    tests: tuple[ShareTest, ...] = ()  # the worst first
+    features: tuple[FeatureSummary, ...] = ()  # moved or not
+    categories: tuple[CategoryShare, ...] = ()  # moved or not
 
     @property
     def state(self) -> State:
-        """The state with patience applied."""
+        """The state after hysteresis."""
         return self.streak.state
 
     @property
@@ -70,20 +109,11 @@ class Verdict(msgspec.Struct, frozen=True):
     def describe(self) -> str:
         """One sentence on this window alone."""
         if self.faults:
-            more = [f"and {len(self.faults) - 3} more"] if len(self.faults) > 3 else []
-            return "; ".join([fault.detail for fault in self.faults[:3]] + more)
+            details = list(dict.fromkeys(fault.detail for fault in self.faults))
+            return "; ".join(details[:3] + ([f"and {len(details) - 3} more"] if len(details) > 3 else []))
         name = self.exceeded[0] if self.exceeded else "error"
         reading = self.readings[name]
         if not self.exceeded:
             return f"{name} {reading.value:.3g}, limit {reading.limit:.3g}"
-        blamed = [each for each in self.blame[:3] if each.contribution >= self.blame[0].contribution / 5]
-        return (
-            f"{name} {reading.value:.3g} is over its limit of {reading.limit:.3g} (baseline {reading.baseline:.3g}); "
-            f"blame: {', '.join(map(_moved, blamed))}"
-        )
-
-
-def _moved(blame: Blame) -> str:
-    if abs(blame.shift) > 1 and abs(blame.shift) >= blame.spread - 1:
-        return f"{blame.feature} ({blame.shift:+.3g} SD)"
-    return blame.feature if 2 / 3 < blame.spread < 1.5 else f"{blame.feature} ({blame.spread:.3g}x the spread)"
+        over = f"{name} {reading.value:.3g} is over its limit of {reading.limit:.3g} (baseline {reading.baseline:.3g})"
+        return ". ".join([over, *(each.detail or each.feature for each in self.blame[:3])])

@@ -1,35 +1,101 @@
-"""The open window: running sums, and a sample of bounded size for blame."""
+"""The open window: running sums, and an even sample of bounded size."""
 
 from collections import Counter
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.arrays import Array, Mask
-from monitor.detection.categories import BUCKETS
+from monitor.detection.profile import FeatureProfile
+from monitor.detection.statistics import RowStatistics
+from monitor.schema.features import Features
+from monitor.schema.rows import Rows
 
-_SAMPLE = 256
+# A default window is kept whole. A share of this many rows has a standard error of at most 1.6 points.
+SAMPLE_ROWS = 1024
+_MOST_PARTS = 64
 _GOLDEN = (5**0.5 - 1) / 2
 
 
-class Window:
-    def __init__(self, start: int, width: int, categories: int) -> None:
-        self.start = start
-        self.rows = self.scored = 0
-        self.terms = np.zeros(6)
-        self.total, self.squares = np.zeros((2, width))
-        self.missing = np.zeros(width, dtype=np.int64)
-        self.low, self.high = np.full(width, np.nan), np.full(width, np.nan)
-        self.categories = np.zeros((categories, BUCKETS), dtype=np.int64)
-        self.problems: Counter[tuple[str, str | None]] = Counter()
-        self._sample: list[tuple[Array, Array, Array]] = []
-        self._sampled = 0
-        self._below = 1.0
+def even_sample(rows: int) -> NDArray[np.intp]:
+    """Which of a window's rows its sample holds."""
+    return np.flatnonzero(_tickets(0, rows) < SAMPLE_ROWS / rows)
 
-    def add_features(self, values: Array, scaled: Array, gaps: Mask | None) -> None:
+
+def _tickets(start: int, count: int) -> Array:
+    """A row's ticket depends only on its place in the window, and follows no period that the rows might have."""
+    tickets = np.arange(start, start + count) * _GOLDEN
+    tickets -= np.floor(tickets)
+    return tickets
+
+
+class Window:
+    def __init__(self, start: int, features: Features, statistics: RowStatistics, profile: FeatureProfile) -> None:
+        self.start, self.features, self.statistics, self.profile = start, features, statistics, profile
+        width = features.width
+        self.rows = self.scored = 0
+        self.kept: dict[str, Array] = {}  # the sums that signals keep, by their names
+        self.missing = np.zeros(width, dtype=np.int64)
+        self.missing_categories = np.zeros(len(features.categories), dtype=np.int64)
+        self.low, self.high = np.full(width, np.nan), np.full(width, np.nan)
+        self.problems: Counter[tuple[str, str | None]] = Counter()
+        self._total, self._squares = np.zeros((2, width))
+        self._parts: list[tuple[Array, Rows, Array]] = []
+        self._sampled = 0
+
+    def add(self, rows: Rows) -> Array:
+        """Scores valid rows. Returns their statistics, (3, n)."""
+        scaled, gaps = self.statistics.scaled(rows.values)
+        self._add_features(rows.values, scaled, gaps)
+        self.missing_categories += [
+            rows.categories[name].tolist().count(None) for name in self.features.categories
+        ] or 0
+        self.statistics.impute(scaled, gaps)
+        statistics = self.statistics.of_scaled(scaled)
+        tickets = _tickets(self.scored, len(rows))
+        self.scored += len(rows)
+        chosen = np.flatnonzero(tickets < SAMPLE_ROWS / self.scored)
+        self._parts.append((tickets[chosen], rows.take(chosen), statistics[:, chosen].T))
+        self._sampled += len(chosen)
+        if self._sampled > 1.5 * SAMPLE_ROWS or len(self._parts) > _MOST_PARTS:
+            self._thin()
+        return statistics
+
+    @cached_property
+    def sample(self) -> tuple[Rows, Array]:
+        """Valid rows from all over the window, and their statistics, (3, n). This and the rest need a closed window."""
+        if len(self._parts) > 1:
+            self._thin()
+        return self._parts[0][1], self._parts[0][2].T
+
+    @cached_property
+    def present(self) -> Array:
+        return (self.scored - self.missing).astype(np.float64)
+
+    @cached_property
+    def mean(self) -> Array:
+        """In the model's scaled units, as is the deviation."""
+        return self._total / np.maximum(self.present, 1)
+
+    @cached_property
+    def deviation(self) -> Array:
+        variance = self._squares / np.maximum(self.present, 1) - self.mean**2
+        return np.sqrt(np.maximum(variance, 0)) * (self.low < self.high)
+
+    @cached_property
+    def movement(self) -> Array:
+        """(3, width): each feature's shift and spread, in its training deviations, and its missing share."""
+        varied = self.profile.deviation > 0
+        unit = np.where(varied, self.profile.deviation, 1)
+        shift = (self.mean - self.profile.mean) / unit * (self.present > 0)
+        spread = np.where((varied & (self.present > 0)) | (self.deviation > 0), self.deviation / unit, 1)
+        return np.stack([shift, spread, self.missing / self.scored])
+
+    def _add_features(self, values: Array, scaled: Array, gaps: Mask | None) -> None:
         """`scaled` is zero at the gaps."""
-        self.total += np.ones(len(scaled), scaled.dtype) @ scaled
-        self.squares += np.einsum("ij,ij->j", scaled, scaled)
+        self._total += np.ones(len(scaled), scaled.dtype) @ scaled
+        self._squares += np.einsum("ij,ij->j", scaled, scaled)
         if gaps is not None:
             self.missing += gaps.sum(axis=0, dtype=np.int32)
         # The range only has to show whether a feature stood still, and a few rows settle that for nearly all.
@@ -37,46 +103,14 @@ class Window:
         if len(values) > 8 and len(still := np.flatnonzero(~(self.low < self.high))):
             self._widen(still.tolist(), values[:, still])
 
-    def add_signals(self, terms: Array, filled: Array, weights: Array) -> None:
-        """The same rows again, once they are scored. `weights` are below 1 for wild rows."""
-        self.terms += terms.sum(axis=1)
-        # A row's ticket depends only on its place in the window, and follows no period that the rows might have.
-        tickets = np.arange(self.scored, self.scored + len(filled)) * _GOLDEN
-        tickets -= np.floor(tickets)
-        self.scored += len(filled)
-        self._below = min(_SAMPLE / self.scored, 1)
-        chosen = tickets < self._below if self._below < 1 else slice(None)
-        self._sample.append((tickets[chosen], filled[chosen], weights[chosen]))
-        self._sampled += len(self._sample[-1][0])
-        if self._sampled > 2 * _SAMPLE or len(self._sample) > _SAMPLE:
-            self._thin()
-
-    def sample(self) -> tuple[Array, Array]:
-        """Scaled rows from all over the window, and their weights."""
-        if len(self._sample) > 1:
-            self._thin()
-        return self._sample[0][1:]
-
-    @cached_property
-    def present(self) -> Array:
-        """This and what follows are for a window that has closed."""
-        return (self.scored - self.missing).astype(np.float64)
-
-    @cached_property
-    def mean(self) -> Array:
-        return self.total / np.maximum(self.present, 1)
-
-    @cached_property
-    def deviation(self) -> Array:
-        variance = self.squares / np.maximum(self.present, 1) - self.mean**2
-        return np.sqrt(np.maximum(variance, 0)) * (self.low < self.high)
-
     def _widen(self, columns: slice | list[int], values: Array) -> None:
         self.low[columns] = np.fmin(self.low[columns], np.fmin.reduce(values))
         self.high[columns] = np.fmax(self.high[columns], np.fmax.reduce(values))
 
     def _thin(self) -> None:
-        tickets, rows, weights = map(np.concatenate, zip(*self._sample, strict=True))
-        chosen = tickets < self._below
-        self._sample = [(tickets[chosen], rows[chosen], weights[chosen])]
-        self._sampled = len(self._sample[0][0])
+        parts, self._parts = self._parts, []
+        tickets, statistics = np.concatenate([part[0] for part in parts]), np.concatenate([part[2] for part in parts])
+        rows, chosen = Rows.concat([part[1] for part in parts]), np.flatnonzero(tickets < SAMPLE_ROWS / self.scored)
+        if len(chosen) < len(rows):
+            tickets, rows, statistics = tickets[chosen], rows.take(chosen), statistics[chosen]
+        self._parts, self._sampled = [(tickets, rows, statistics)], len(rows)

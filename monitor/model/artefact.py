@@ -4,7 +4,6 @@ Only the body may change between formats, so that any release can tell a newer f
 """
 
 import hashlib
-from dataclasses import fields
 from typing import Any, Literal
 
 import msgspec
@@ -12,14 +11,13 @@ import numpy as np
 
 from monitor.errors import Corrupt
 from monitor.model.model import Model
+from monitor.model.upgrade import ARTEFACT_FORMAT, HEAD, SIGNATURE, format_of
+from monitor.model.wire import Body
+from monitor.model.wire_1 import Body1
 
-SIGNATURE = b"DRIFTMON"
-ARTEFACT_FORMAT = 1
-
-_HEAD = len(SIGNATURE) + 4
+_BODIES: dict[int, type[Body1 | Body]] = {1: Body1, ARTEFACT_FORMAT: Body}
 _DIGEST = hashlib.sha256().digest_size
 _PICKLES = (b"\x80", b"(", b"}", b"]", b"c")  # how they begin, under each protocol; all end in a full stop
-_SET_BY_STORE = ("version", "projections")
 
 
 class _Array(msgspec.Struct):
@@ -31,8 +29,8 @@ class _Array(msgspec.Struct):
 
 
 def dumps(model: Model) -> bytes:
-    body = {field.name: getattr(model, field.name) for field in fields(model) if field.name not in _SET_BY_STORE}
-    content = SIGNATURE + ARTEFACT_FORMAT.to_bytes(4, "little") + msgspec.msgpack.encode(body, enc_hook=_encode)
+    body = msgspec.msgpack.encode(Body.of(model), enc_hook=_encode)
+    content = SIGNATURE + ARTEFACT_FORMAT.to_bytes(4, "little") + body
     return content + hashlib.sha256(content).digest()
 
 
@@ -45,14 +43,14 @@ def loads(data: bytes) -> Model:
         raise Corrupt(_foreign(data))
     if not signed or not intact:
         raise Corrupt("the model is damaged or cut short: its checksum does not match")
-    if (number := int.from_bytes(view[len(SIGNATURE) : _HEAD], "little")) > ARTEFACT_FORMAT:
-        raise Corrupt(
-            f"the model is in the newer format {number}, and this release reads {ARTEFACT_FORMAT}; upgrade driftmon"
-        )
+    if (number := format_of(data)) not in _BODIES:
+        reads = f"this release reads up to {ARTEFACT_FORMAT}"
+        raise Corrupt(f"the model is in the newer format {number}, and {reads}; upgrade driftmon")
     try:
-        return msgspec.msgpack.decode(view[_HEAD:-_DIGEST], type=Model, dec_hook=_decode)
+        body: Body1 | Body = msgspec.msgpack.decode(view[HEAD:-_DIGEST], type=_BODIES[number], dec_hook=_decode)
     except msgspec.DecodeError as error:
-        raise Corrupt(f"the model's contents do not follow format {ARTEFACT_FORMAT}: {error}") from error
+        raise Corrupt(f"the model's contents do not follow format {number}: {error}") from error
+    return body.load()
 
 
 def _foreign(data: bytes) -> str:

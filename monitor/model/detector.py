@@ -1,18 +1,17 @@
 """Rows to verdicts: the one path that the daemon, a backtest and the gates all take."""
 
 from dataclasses import dataclass
+from dataclasses import replace as replace_field
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from monitor.arrays import Mask, blocks
+from monitor.arrays import blocks
 from monitor.config.detect import DetectConfig, WindowConfig
 from monitor.config.values import Duration
 from monitor.detection.detector import Detector
 from monitor.detection.hysteresis import advance
-from monitor.detection.levels import terms
-from monitor.detection.quadratic_forms import flattest_band
 from monitor.detection.statistics import RowStatistics
 from monitor.detection.verdict import Streak, Verdict
 from monitor.detection.window import Window
@@ -37,14 +36,11 @@ class WindowedDetector:
 
     def __init__(self, model: Model, window: WindowConfig, detect: DetectConfig, streak: Streak = _WARMING) -> None:
         self._size, self._span, self._streak = window.rows, window.seconds, streak
-        self._width, self._categories = model.features.width, model.baseline.categories
-        self._lens = RowStatistics(
-            model.pca, not model.features.numbers, flattest_band(model.pca), model.baseline.damping
-        )
-        self._referee = Detector(model.baseline, self._lens, model.features.names, detect)
-        self._levels = model.baseline.levels
-        self._window = Window(0, self._width, len(self._categories))
-        self._opened_at, self._patience = np.nan, detect.patience
+        self._model, self._patience = model, detect.patience
+        self._statistics = RowStatistics(model.pca, not model.features.numbers, model.baseline.whitening)
+        self._detector = Detector(model.baseline, model.features, detect)
+        self._window = self._open(0)
+        self._opened_at = np.nan
 
     @property
     def pending(self) -> int:
@@ -55,15 +51,14 @@ class WindowedDetector:
         """Windows end with a message, so that a commit never divides one."""
         rows, times = batch.rows, batch.times
         errors: list[Matrix] = [np.empty(0)]
-        verdicts, missing = [], np.zeros(self._width, dtype=np.int64)
+        verdicts, missing = [], np.zeros(self._model.features.width, dtype=np.int64)
         invalid = np.array(sorted(rows.problems), dtype=np.intp)
         done = 0
         while done < len(rows):
             end = self._window_end(done, len(rows), times)
             stop = len(rows) if end is None else batch.message_end(end)
-            for block in blocks(stop - done, self._width):
-                part = slice(done + block.start, done + block.stop)
-                errors.append(self._add(rows, part, invalid, missing))
+            for block in blocks(stop - done, self._model.features.width):
+                errors.append(self._add(_part(rows, invalid, done + block.start, done + block.stop), missing))
             if end is not None:
                 verdicts.append(self._close())
             done = stop
@@ -97,41 +92,40 @@ class WindowedDetector:
                 return at + int(near.argmin()) + 1
         return None
 
-    def _add(self, rows: Rows, part: slice, invalid: NDArray[np.intp], missing: NDArray[np.int64]) -> Matrix:
+    def _add(self, rows: Rows, missing: NDArray[np.int64]) -> Matrix:
         """Add rows to the open window and their gaps to `missing`. Returns their errors."""
-        window, valid = self._window, self._count(rows, part, invalid)
-        values = rows.values[part][valid]
-        if not len(values):
+        window = self._window
+        window.rows += len(rows)
+        window.problems.update(rows.problems.values())
+        if not len(rows := rows.valid()):
             return np.empty(0)
-        for counts, category in zip(window.categories, self._categories, strict=True):
-            counts += category.count(rows.categories[category.name][part][valid])
-        scaled, gaps = self._lens.scaled(values)
         missing -= window.missing
-        window.add_features(values, scaled, gaps)
+        statistics = window.add(rows)
         missing += window.missing
-        self._lens.fill(scaled, gaps)
-        signals = self._lens.signals(scaled)
-        capped = terms(signals, self._levels.floor, self._levels.cap)
-        window.add_signals(capped, scaled, np.minimum((capped[1] + capped[2]) / (signals[1] + signals[2] + 1e-9), 1))
-        errors: Matrix = signals[0]
+        for signal in self._model.baseline.signals:
+            if (sums := signal.keep(rows, statistics)) is not None:
+                window.kept[signal.name] = window.kept.get(signal.name, 0) + sums
+        errors: Matrix = statistics[0]
         return errors
 
-    def _count(self, rows: Rows, part: slice, invalid: NDArray[np.intp]) -> Mask | slice:
-        """Count rows and their problems into the open window. Returns which of them are valid."""
-        self._window.rows += part.stop - part.start
-        own = invalid[slice(*invalid.searchsorted([part.start, part.stop]))] if len(invalid) else invalid
-        if not len(own):
-            return slice(None)
-        self._window.problems.update(map(rows.problems.__getitem__, own.tolist()))
-        valid = np.ones(part.stop - part.start, dtype=bool)
-        valid[own - part.start] = False
-        return valid
+    def _open(self, start: int) -> Window:
+        return Window(start, self._model.features, self._statistics, self._model.baseline.profile)
 
     def _close(self) -> Verdict:
-        verdict = self._referee.verdict(self._window, self._streak)
+        verdict = self._detector.verdict(self._window, self._streak)
         self._streak = verdict.streak
-        self._window = Window(verdict.start + verdict.rows, self._width, len(self._categories))
+        self._window = self._open(verdict.start + verdict.rows)
         return verdict
+
+
+def _part(rows: Rows, invalid: NDArray[np.intp], start: int, stop: int) -> Rows:
+    """As a slice, without a pass over all the problems for each of many small windows."""
+    if not len(invalid):
+        return rows[start:stop]
+    own = invalid[slice(*invalid.searchsorted([start, stop]))].tolist()
+    return replace_field(
+        replace_field(rows, problems={})[start:stop], problems={i - start: rows.problems[i] for i in own}
+    )
 
 
 def judge(model: Model, rows: Rows, detect: DetectConfig) -> Verdict:

@@ -36,6 +36,8 @@ def fit(
     include: Sequence[str] = (),
     exclude: Sequence[str] = (),
     categories: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+    versioned_by: str | None = None,
 ) -> Model:
     """Fits a PCA and its held-out baseline to rows in time order. The options are those of the `model` config section.
 
@@ -57,6 +59,8 @@ def fit(
         include=include,
         exclude=exclude,
         categories=categories,
+        outputs=outputs,
+        versioned_by=versioned_by,
     )
     table = as_table(rows, recipe)
     return fit_tables(lambda: [table], recipe, source="Python", target=target)
@@ -81,11 +85,12 @@ def fit_tables(
 ) -> Model:
     """`tables` yields the rows in time order. It is called a second time if they hold more than `memory_cells`."""
     streams = recipe.solver in ("auto", "covariance") and target is None
-    survey = TrainingSet(tables, recipe, memory_cells if streams else None)
-    features, rows = survey.roles.features, survey.rows
-    training = assemble.train(features, rows, recipe, stream=survey.stream())
+    training_set = TrainingSet(tables, recipe, memory_cells if streams else None)
+    features, rows = training_set.roles.features, training_set.rows
+    training = assemble.train(features, rows, recipe, stream=training_set.stream())
     if target:
-        choice = for_score(training, target, np.where(rows.valid_mask()[:, None], rows.values, np.nan))
+        given = training_set.as_given
+        choice = for_score(training, target, np.where(given.valid_mask()[:, None], given.values, np.nan))
         recipe = msgspec.structs.replace(recipe, components=choice.k)
     else:
         choice = choose(training)
@@ -103,15 +108,16 @@ def fit_tables(
         solver=training.solver,
         scaling=_scaling(recipe, features),
         choice=choice.reason,
-        left_out=survey.roles.left_out,
+        left_out=training_set.roles.left_out,
     )
     warnings = (
-        *survey.roles.warnings,
-        *assemble.skipped(survey.invalid),
+        *training_set.roles.warnings,
+        *assemble.skipped(training_set.invalid),
         *([] if choice.met else [f"Kept {pca.k:,} components: {choice.reason}. Ask for less."]),
         *diagnose(pca, training, features.names),
     )
-    baseline = calibrate(pca, features, rows, lambda fold: training.fit_without(fold, pca.k))
+    versioned_by = assemble.version_column(recipe, features)
+    baseline = calibrate(pca, features, rows, lambda fold: training.fit_without(fold, pca.k), None, versioned_by)
     gain, scores = assemble.gain(pca, recipe), assemble.sample_scores(pca, training)
     return Model(features, pca, gain, baseline, recipe, provenance, warnings, scores)
 

@@ -44,20 +44,20 @@ def from_arrays(
     centre = as_array(mean).astype(float).ravel()
     divisor = np.ones(len(centre)) if scale is None else as_array(scale, len(centre), "scales").astype(float).ravel()
     axes = np.atleast_2d(as_array(components, len(centre), "loadings, a row for each component")).astype(float)
-    given = Pretrained.checked(centre, divisor, axes)
+    pretrained = Pretrained.checked(centre, divisor, axes)
     names = tuple(map(str, features))
     recipe = replace(
         reading_recipe(recipe or ModelConfig(), names),
         components=len(axes),
         scale="none" if (divisor == 1).all() else "standard",
-        whiten=given.whitened,
+        whiten=pretrained.whitened,
         kernel="linear",
         gamma=None,
     )
     tables = reference if callable(reference) else lambda: [as_table(reference, recipe)]
     named = replace(recipe, columns=names or recipe.columns)
-    survey = TrainingSet(lambda: (_laid_out(table, names) for table in tables()), named, MEMORY_CELLS)
-    return _calibrated(given, survey, named, source)
+    training_set = TrainingSet(lambda: (_laid_out(table, names) for table in tables()), named, MEMORY_CELLS)
+    return _calibrated(pretrained, training_set, named, source)
 
 
 def reading_recipe(recipe: ModelConfig, features: Sequence[str]) -> ModelConfig:
@@ -68,14 +68,16 @@ def reading_recipe(recipe: ModelConfig, features: Sequence[str]) -> ModelConfig:
         raise InputError(f"`exclude` names one of the model's features: {listed(features)}") from None
 
 
-def _calibrated(given: Pretrained, survey: TrainingSet, recipe: ModelConfig, source: str) -> Model:
-    features, rows = survey.roles.features, survey.rows
-    if features.width != len(given.mean):
-        problem = f"the model has {len(given.mean):,} features, and the reference rows have {features.width:,}."
-        raise InputError(" ".join([problem, "List the model's in `columns`, in its order.", *survey.roles.warnings]))
-    training = assemble.train(features, rows, replace(recipe, solver="covariance"), stream=survey.stream())
-    assemble.check_room(len(given.axes), training)
-    pca = given.complete(training.total, training.constant)
+def _calibrated(pretrained: Pretrained, training_set: TrainingSet, recipe: ModelConfig, source: str) -> Model:
+    features, rows = training_set.roles.features, training_set.rows
+    if features.width != len(pretrained.mean):
+        problem = f"the model has {len(pretrained.mean):,} features, and the reference rows have {features.width:,}."
+        raise InputError(
+            " ".join([problem, "List the model's in `columns`, in its order.", *training_set.roles.warnings])
+        )
+    training = assemble.train(features, rows, replace(recipe, solver="covariance"), stream=training_set.stream())
+    assemble.check_room(len(pretrained.axes), training)
+    pca = pretrained.complete(training.total, training.constant)
     provenance = Provenance(
         origin="import",
         source=source,
@@ -85,25 +87,32 @@ def _calibrated(given: Pretrained, survey: TrainingSet, recipe: ModelConfig, sou
         solver="imported",
         scaling="as in the imported model",
         choice="as many as the imported model",
-        left_out=survey.roles.left_out,
+        left_out=training_set.roles.left_out,
     )
-    warnings = [*survey.roles.warnings, *assemble.skipped(survey.invalid), *_check_axes(given, survey, recipe)]
+    warnings = [
+        *training_set.roles.warnings,
+        *assemble.skipped(training_set.invalid),
+        *_check_axes(pretrained, training_set, recipe),
+    ]
     if (((training.total.mean - pca.mean) / pca.scale) ** 2).sum() > pca.total_variance / 4:
         warnings.append(
             "The reference rows lie far from the model's mean, and the baseline takes that as normal. "
             "Check that they are healthy, and that their columns are in the model's order and units."
         )
-    baseline = calibrate(pca, features, rows, lambda fold: given.complete(training.sums(fold), pca.constant))
+    versioned_by = assemble.version_column(recipe, features)
+    baseline = calibrate(
+        pca, features, rows, lambda fold: pretrained.complete(training.sums(fold), pca.constant), None, versioned_by
+    )
     scores = assemble.sample_scores(pca, training)
-    return Model(features, pca, given.gain, baseline, recipe, provenance, tuple(warnings), scores)
+    return Model(features, pca, pretrained.gain, baseline, recipe, provenance, tuple(warnings), scores)
 
 
-def _check_axes(given: Pretrained, survey: TrainingSet, recipe: ModelConfig) -> list[str]:
+def _check_axes(pretrained: Pretrained, training_set: TrainingSet, recipe: ModelConfig) -> list[str]:
     """Axes that meet the wrong columns explain little more than random ones. Stated names are taken on trust."""
-    shares = agreement(given.axes, given.scale, survey.rows.valid().values)
+    shares = agreement(pretrained.axes, pretrained.scale, training_set.rows.valid().values)
     if shares is None or shares.progress >= _DOUBTFUL:
         return []
-    names = survey.roles.features.names
+    names = training_set.roles.features.names
     problem = (
         f"The model's axes explain {shares.given:.0%} of the reference rows' variance, where as many of their own "
         f"explain {shares.own:.0%}. The columns were taken in this order: {listed(names)}. "

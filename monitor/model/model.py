@@ -11,7 +11,6 @@ import numpy as np
 from monitor.arrays import blocks
 from monitor.config.model import ModelConfig
 from monitor.detection.baseline import Baseline
-from monitor.detection.quadratic_forms import NO_BAND
 from monitor.detection.statistics import RowStatistics
 from monitor.errors import InputError
 from monitor.pca.pca import Pca
@@ -82,9 +81,9 @@ class Model:
         return Projection(self.pca, self.gain)
 
     @cached_property
-    def lens(self) -> RowStatistics:
-        """Measures rows, and fills their gaps, as a watch does."""
-        return RowStatistics(self.pca, not self.features.numbers, NO_BAND)
+    def statistics(self) -> RowStatistics:
+        """Measures rows, and imputes their gaps as the detector does."""
+        return RowStatistics(self.pca, not self.features.numbers)
 
     def transform(self, rows: Data) -> Matrix:
         """(n, k) projections: float32 for float32 rows, and otherwise float64."""
@@ -112,7 +111,7 @@ class Model:
         if np.isnan(matrix.min(initial=0)):
             holed = np.flatnonzero(np.isnan(matrix).any(axis=1))
             for block in blocks(len(holed), matrix.shape[1]):
-                errors[holed[block]] = self.lens.measure(matrix[holed[block]])[0]
+                errors[holed[block]] = self.statistics.measure(matrix[holed[block]])[0]
         return errors.reshape(values.shape[:-1])
 
 

@@ -20,15 +20,15 @@ class Scores:
 
 
 def score(model: Model, rows: Rows) -> Scores:
-    """`t2` is the textbook one. The signals fill gaps as a watch does, and `projection` as `Model.transform` does."""
-    signals, projection = np.full((2, len(rows)), np.nan), np.full((len(rows), model.k), np.nan, rows.values.dtype)
+    """`t2` is the textbook one. It imputes as the detector does, and `projection` as `Model.transform` does."""
+    statistics, projection = np.full((2, len(rows)), np.nan), np.full((len(rows), model.k), np.nan, rows.values.dtype)
     for block in blocks(*rows.values.shape):
         part = rows[block]
         valid = part.valid_mask() if part.problems else slice(None)
         if len(values := part.values[valid]):
-            signals[:, block][:, valid] = model.lens.measure(values)[:2]
+            statistics[:, block][:, valid] = model.statistics.measure(values)[:2]
             projection[block][valid] = model.transform(values)
-    return Scores(signals[0], signals[1], projection)
+    return Scores(statistics[0], statistics[1], projection)
 
 
 def missing(features: Features, rows: Rows) -> dict[int, list[str]]:

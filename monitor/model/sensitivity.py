@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.config.detect import DetectConfig, WindowConfig
-from monitor.detection.detector import signal_rate
-from monitor.detection.limits import at_size
+from monitor.detection.detector import signal_tolerance
+from monitor.detection.verdict import Reading
 from monitor.model.model import Model
 
 _SHIFT = 3
@@ -17,15 +17,32 @@ class Sensitivity(NamedTuple):
     blind: tuple[str, ...]  # features outside vectors that can shift by 3 SD and leave the error inside its limit
 
 
+def expected_readings(model: Model, window: WindowConfig, detect: DetectConfig) -> dict[str, Reading]:
+    """Each signal's baseline and limit, for a window of the configured count."""
+    tolerance = signal_tolerance(model.baseline, detect)
+    return {signal.name: signal.expected(window.rows, tolerance) for signal in model.baseline.signals}
+
+
+def error_limit(model: Model, window: WindowConfig, detect: DetectConfig) -> Reading:
+    return expected_readings(model, window, detect)["error"]
+
+
+def looseness(candidate: Model, anchor: Model, window: WindowConfig, detect: DetectConfig) -> float:
+    """How many times as far above its own baseline as the anchor's the candidate's loosest limit is."""
+    new, old = (expected_readings(model, window, detect) for model in (candidate, anchor))
+    return max(
+        new[name].limit / new[name].baseline / (old[name].limit / old[name].baseline)
+        for name in new.keys() & old.keys()
+        if new[name].additive and old[name].additive
+    )
+
+
 def sensitivity(model: Model, window: WindowConfig, detect: DetectConfig) -> Sensitivity:
-    pca, baseline = model.pca, model.baseline
-    levels = baseline.levels
-    limits = levels.limits(signal_rate(baseline, detect), detect.min_rise)
-    room = float(at_size(levels.ladder.sizes, limits, window.rows)[0] - levels.mean[0])
-    shifts = _SHIFT * baseline.columns.deviation
+    pca, error = model.pca, error_limit(model, window, detect)
+    room, shifts = error.limit - error.baseline, _SHIFT * model.baseline.profile.deviation
     if pca.kernel:
         added = pca.errors(pca.mean + np.diag(shifts * pca.scale)) - pca.errors(pca.mean[None])
     else:
         added = shifts**2 * (1 - (pca.components**2).sum(axis=0))
     blind = np.flatnonzero(((added <= room) & (shifts > 0))[: len(model.features.numbers)])
-    return Sensitivity(room / float(levels.mean[0]), tuple(model.features.names[i] for i in blind))
+    return Sensitivity(room / error.baseline, tuple(model.features.names[i] for i in blind))

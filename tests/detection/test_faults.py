@@ -63,7 +63,7 @@ def test_stuck(model):
 def test_one_different_row_anywhere_means_not_stuck(model):
     live = changed(2, lambda column: 0)
     live[[0, 1500, 2999, 3008], 2] = 1
-    assert not faults(replay(model, live))
+    assert faults(replay(model, live)) == {("spike", "f2")}
 
 
 @pytest.mark.parametrize("column", [0, 8])

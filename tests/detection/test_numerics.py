@@ -8,7 +8,7 @@ from scipy import stats
 from bench.detection_streams import factors
 from monitor.detection.imputation import impute
 from monitor.detection.limits import student_quantile
-from monitor.detection.quadratic_forms import NO_BAND, flattest_band
+from monitor.detection.quadratic_forms import TEXTBOOK, Whitening
 from monitor.detection.statistics import RowStatistics
 from monitor.model.fit import fit
 from monitor.model.scoring import score
@@ -39,9 +39,9 @@ def test_gaps_get_their_conditional_mean(share):
 def test_a_pooled_band_keeps_the_error_exact_and_the_other_signals_close(k):
     rows = factors(default_rng(0), 4000, 256, 10).astype(np.float32)
     pca = fit(rows, components=k).pca
-    band = flattest_band(pca)
-    assert band.stop - band.start > 200
-    pooled, plain = (RowStatistics(pca, True, each).measure(rows) for each in (band, NO_BAND))
+    band = TEXTBOOK.flattest_band(pca)
+    assert band[1] - band[0] > 200
+    pooled, plain = (RowStatistics(pca, True, each).measure(rows) for each in (Whitening(band), TEXTBOOK))
     np.testing.assert_allclose(pooled[0], pca.errors(rows), rtol=1e-3)
     np.testing.assert_allclose(pooled.mean(axis=1), plain.mean(axis=1), rtol=1e-3)
 

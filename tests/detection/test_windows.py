@@ -88,7 +88,7 @@ def test_memory_does_not_grow_with_a_window(model):
 def test_judge_takes_the_rows_as_one_window(model):
     verdict = judge(model, Rows(LIVE + np.eye(10)[0] * 3), DetectConfig())
     assert (verdict.rows, verdict.finding) == (5000, "drifted")
-    assert "blame: f0 (+" in verdict.describe()
+    assert ". f0 is above " in verdict.describe()
     with pytest.raises(InputError, match="no rows"):
         judge(model, Rows(LIVE[:0]), DetectConfig())
 

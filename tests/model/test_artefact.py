@@ -63,8 +63,8 @@ def test_a_pickle_is_refused(protocol):
 
 
 def test_a_newer_format_is_refused(data):
-    with pytest.raises(Corrupt, match=r"newer format 2.*upgrade"):
-        loads(sealed(data[:8] + (2).to_bytes(4, "little") + data[12:-32]))
+    with pytest.raises(Corrupt, match=r"newer format 3.*upgrade"):
+        loads(sealed(data[:8] + (3).to_bytes(4, "little") + data[12:-32]))
 
 
 @pytest.mark.parametrize("other", [b"", b"{}", b"PAR1" * 100])
@@ -75,7 +75,7 @@ def test_another_kind_of_file_is_refused(other):
 
 @pytest.mark.parametrize(("old", "new"), [(b"<f8", b"|O8"), (b"eigenvalues", b"eigenvaluez")])
 def test_a_sealed_body_of_the_wrong_form_is_refused(data, old, new):
-    with pytest.raises(Corrupt, match="do not follow format 1"):
+    with pytest.raises(Corrupt, match="do not follow format 2"):
         loads(sealed(data[:-32].replace(old, new)))
 
 

@@ -7,6 +7,7 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from monitor.config.model import ModelConfig
+from monitor.detection.signals.base import Tolerance
 from monitor.errors import InputError
 from monitor.model.fit import fit, fit_tables
 from monitor.pca.fit import Training
@@ -59,7 +60,7 @@ def test_rows_beyond_memory_are_all_fitted_and_a_large_offset_loses_nothing(chun
     tables = in_chunks({"v": shifted}, chunk)
     model = fit_tables(tables, ModelConfig(components=3), source="test", memory_cells=16_000)
     assert model.provenance.rows == 4999
-    assert "1 not finite in v[2]" in model.warnings[0]
+    assert "1 not finite in v." in model.warnings[0]
     assert_allclose(model.pca.eigenvalues, PCA().fit(np.delete(rows, 4321, 0)).explained_variance_, rtol=1e-6)
 
 
@@ -97,4 +98,5 @@ def test_folds_fitted_side_by_side_give_the_model_that_one_thread_gives():
             assert at_once(300) == count
     assert_allclose(models[2].components, models[1].components, atol=1e-9)
     assert_allclose(models[2].baseline.sample_errors, models[1].baseline.sample_errors, rtol=1e-4)
-    assert_allclose(models[2].baseline.levels.limits(0.001, 0), models[1].baseline.levels.limits(0.001, 0), rtol=1e-4)
+    limits = {n: [each.expected(100, Tolerance(0.001, 0)).limit for each in models[n].baseline.signals] for n in (1, 2)}
+    assert_allclose(limits[2], limits[1], rtol=1e-4)

@@ -1,0 +1,234 @@
+"""Control limits for shares of a window's rows, which hold on ordered data as well as on shuffled.
+
+A textbook test takes rows for independent and the training share for the truth, so any season or autocorrelation fails
+it. Here a window's share must fail two likelihood-ratio tests (G-tests), both measured on contiguous training windows:
+
+- against the training share, with the rows discounted by their overdispersion (quasi-likelihood);
+- against the nearer end of an interval that holds all training windows, plus a margin.
+
+On shuffled rows the overdispersion is 1 and the interval a point, and both are the textbook test.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from msgspec import field
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from monitor.arrays import Array, Mask
+from monitor.detection.cross_validation import folds
+from monitor.detection.limits import at_size, normal_quantile, student_quantile, window_sizes
+from monitor.detection.stored import Stored
+from monitor.detection.window import SAMPLE_ROWS, even_sample
+
+# Sampling alone takes the highest of some hundreds of windows this many standard errors out.
+_CHANCE = 3.0
+# The margin, as a share of how far training windows went: this, and this again over the root of their number.
+_MARGIN, _THIN_MARGIN = 0.1, 1.0
+# Each interval also widens by this many times the error with which training's past foretold its future.
+_FORECAST_WEIGHT = 5.0
+# No upper end is below this, so that a handful of odd rows in a thousand is no change.
+_RAREST = 0.001
+_FEWEST_WINDOWS = 4
+# A short training set has not shown its slow variation: this many rows double the overdispersion.
+_SHORT_TRAINING = 750
+# Overdispersion is itself an estimate. It is widened by Student's t over the normal quantile, at this rate.
+_STUDENT_RATE = 1e-4
+# Bounds on the work for each window size.
+_MOST_WINDOWS, _MOST_ROWS, _MOST_CELLS, _CELLS_AT_ONCE = 1024, 1 << 16, 1 << 22, 1 << 18
+
+
+class Shares(NamedTuple):
+    values: Array  # (windows, columns, tests)
+    rows: Array  # (windows, columns): how many rows each is a share of
+
+
+class Design(NamedTuple):
+    """Each is a flag for every test of a column, or one for all."""
+
+    rises: Mask | bool = True  # a rise is a change
+    falls: Mask | bool = True
+    alike: Mask | bool = True  # it moves with the column's level, and so shares the overdispersion of the others
+    linear: Mask | bool = True  # a mean over rows, so that replicas' shares average to the topic's
+
+
+class Interval(NamedTuple):
+    """Each is (columns, tests)."""
+
+    centre: Array
+    low: Array
+    high: Array
+    dispersion: Array  # the variance of a window's share, over that of independent rows
+
+
+class ShareLimits(Stored, frozen=True):
+    """Tables are (sizes, columns, tests), in float32."""
+
+    rows: int = field(name="rows")  # that were measured
+    sizes: NDArray[np.int64] = field(name="sizes")
+    centre: Array = field(name="centre")
+    low: Array = field(name="low")
+    high: Array = field(name="high")
+    dispersion: Array = field(name="dispersion")
+
+    @classmethod
+    def measure(cls, codes: NDArray[Any], shares: Callable[[NDArray[Any]], Shares], design: Design) -> Self:
+        """`codes` has a row for each training row, in time order. `shares` takes windows of them, (m, size, ...)."""
+        sizes = window_sizes(len(codes), _FEWEST_WINDOWS)
+        wander = _FORECAST_WEIGHT * _forecast_error(_windows(codes, max(len(codes) // 1000, 1), shares), design.alike)
+        tables = []
+        proven: Array = np.ones(1)
+        for size in sizes.tolist():
+            windows, separate = _windows(codes, size, shares), len(codes) / size
+            centre = (windows.values * windows.rows[..., None]).sum(axis=0, dtype=float)
+            centre /= np.maximum(windows.rows.sum(axis=0), 1)[:, None]
+            dispersion, proven = _dispersion(windows, centre, separate, proven)
+            dispersion = _pooled(dispersion, centre, design.alike) * (1 + _SHORT_TRAINING / len(codes))
+            tables.append([centre, *_ends(windows, centre, separate, wander), dispersion])
+        centre, low, high, dispersion = np.stack(tables, axis=1).astype(np.float32)
+        return cls(len(codes), sizes, centre, low * design.falls, np.where(design.rises, high, 1), dispersion)
+
+    @property
+    def _tables(self) -> Interval:
+        return Interval(self.centre, self.low, self.high, self.dispersion)
+
+    def at(self, size: int) -> Interval:
+        return Interval(*(at_size(self.sizes, table, size) for table in self._tables))
+
+    def on(self, sizes: NDArray[np.int64]) -> Interval:
+        """The tables at other sizes."""
+        return Interval(*np.stack([self.at(size) for size in sizes.tolist()], axis=1))
+
+    def covering(self, other: "ShareLimits") -> Self:
+        """With intervals that hold the other's too."""
+        theirs = other.on(self.sizes)
+        return replace(self, low=np.minimum(self.low, theirs.low), high=np.maximum(self.high, theirs.high))
+
+    def at_least(self, anchor: "ShareLimits", factor: float) -> Self:
+        """With each interval reaching `factor` times as far as the anchor's typically do in its column."""
+        theirs = anchor.on(self.sizes)
+        width = np.maximum(_angle(theirs.high) - _angle(np.maximum(theirs.centre, _RAREST)), 0)
+        margin = factor * np.quantile(width, 0.75, axis=-1, keepdims=True)
+        low, high = (_share(_angle(self.centre) + side * margin).astype(np.float32) for side in (-1, 1))
+        dispersion = np.maximum(self.dispersion, theirs.dispersion, dtype=np.float32)
+        return replace(self, low=np.minimum(self.low, low), high=np.maximum(self.high, high), dispersion=dispersion)
+
+    def with_columns(self, chosen: Mask, other: "ShareLimits") -> Self:
+        """With the other's limits for these columns."""
+        pairs = zip(other.on(self.sizes), self._tables, strict=True)
+        tables = (np.where(chosen[:, None], theirs, own).astype(np.float32) for theirs, own in pairs)
+        return type(self)(self.rows, self.sizes, *tables)
+
+    def weight(self, rows: Array, min_rise: float) -> Array:
+        """How many rows' worth of evidence a share of this many is.
+
+        The cap makes a change prove that it matters, however long the window: at the default `min_rise`, half the
+        rows must become about 57%.
+        """
+        most = SAMPLE_ROWS * (0.1 / max(min_rise, 0.1)) ** 2
+        weight: Array = np.minimum(rows * self.rows / (rows + self.rows), most)
+        return weight
+
+
+def z_scores(shares: Array, interval: Interval, weight: Array) -> Array:
+    """The root of the lesser of each share's two G statistics; 0 inside its interval."""
+    beyond = _divergence(shares, np.clip(shares, interval.low, interval.high))
+    discounted = (
+        _divergence(shares, np.clip(shares, interval.centre, np.maximum(interval.centre, _RAREST)))
+        / interval.dispersion
+    )
+    scores: Array = np.sqrt(2 * weight * np.maximum(np.minimum(beyond, discounted), 0))
+    return scores
+
+
+def crossed(shares: Array, interval: Interval, weight: Array, limit: float) -> Array:
+    """For shares that are over the `limit`, the share at which each reaches it. By bisection."""
+    inside, outside = np.clip(shares, interval.low, interval.high), shares
+    for _ in range(10):
+        middle = (inside + outside) / 2
+        over = z_scores(middle, interval, weight) > limit
+        inside, outside = np.where(over, inside, middle), np.where(over, middle, outside)
+    return inside
+
+
+def _windows(codes: NDArray[Any], size: int, shares: Callable[[NDArray[Any]], Shares]) -> Shares:
+    """Of windows that cover the rows evenly, each sampled as a live one is."""
+    kept = even_sample(size)
+    cells = len(kept) * codes[0].size
+    most = min(_MOST_WINDOWS, _MOST_ROWS // len(kept), max(_MOST_CELLS // cells, 16))
+    starts = np.linspace(0, len(codes) - size, min((3 if size >= 64 else 1) * len(codes) // size, most)).astype(np.intp)
+    step = max(_CELLS_AT_ONCE // cells, 1)
+    parts = [shares(codes[starts[at : at + step, None] + kept]) for at in range(0, len(starts), step)]
+    return Shares(*(np.concatenate(each, dtype=np.float32) for each in zip(*parts, strict=True)))
+
+
+def _dispersion(windows: Shares, centre: Array, separate: float, proven: Array) -> tuple[Array, Array]:
+    """The overdispersion to allow for, and the most that this size or a smaller one has `proven`.
+
+    `separate` is how many of these windows fit into the rows without overlap. A few long windows often seem
+    overdispersed by chance, which the many short ones then refute.
+    """
+    away, centre = windows.values - centre.astype(np.float32), centre.clip(_RAREST, 1 - _RAREST).astype(np.float32)
+    away *= np.sqrt(windows.rows[..., None] / (centre * (1 - centre)))
+    squares, lag = np.einsum("i...,i...->...", away, away), max(round(len(away) / separate), 1)
+    memory = np.einsum("i...,i...->...", away[lag:], away[:-lag]) / (squares + 1e-30)
+    separate = min(separate, len(away))
+    ratio = squares / len(away) * separate / max(separate - 1, 1)
+    proven = np.maximum(proven, ratio / (1 + 3 * np.sqrt(2 / separate)))
+    freedom = np.maximum(1.2 * separate * (1 - memory**2) / (1 + memory**2), 3)
+    widening = (student_quantile(_STUDENT_RATE, freedom) / normal_quantile(_STUDENT_RATE)) ** 2
+    return 1 + np.maximum(np.minimum(ratio, proven**3) - 1, 0) * widening, proven
+
+
+def _pooled(dispersion: Array, centre: Array, alike: Mask | bool) -> Array:
+    """Training holds too few excursions into a tail to show how long one can last. The middle shows it."""
+    weights = centre * (1 - centre) * alike + 1e-12
+    pooled = (dispersion * weights).sum(axis=-1, keepdims=True) / weights.sum(axis=-1, keepdims=True)
+    return np.where(alike, np.maximum(dispersion, pooled), dispersion)
+
+
+def _ends(windows: Shares, centre: Array, separate: float, wander: Array) -> tuple[Array, Array]:
+    """As far as any window went beyond chance, plus a margin, and then as far again as the level may wander."""
+    rows = windows.rows[..., None]
+    # On the arcsine scale a share's standard error is the same at any level.
+    away, error = _angle(windows.values) - _angle(centre).astype(np.float32), 0.5 / np.sqrt(np.maximum(rows, 1e-6))
+    margin, ends = 1 + _MARGIN + _THIN_MARGIN / separate**0.5, []
+    for side in -1, 1:
+        end = _share(_angle(centre) + side * margin * (side * away - _CHANCE * error).max(axis=0, initial=0))
+        odds = np.exp(side * np.minimum(wander, 20))
+        ends.append(end * odds / (1 - end + end * odds))
+    # Of a column that had no values, nothing is known.
+    return ends[0], np.where(rows.any(axis=0), np.maximum(ends[1], _RAREST), 1)
+
+
+def _forecast_error(windows: Shares, alike: Mask | bool) -> Array:
+    """How badly each fifth of the rows was foretold by those before it: in log odds, for each column, beyond chance."""
+    parts = folds(len(windows.rows))
+    rows = np.array([windows.rows[part].sum(axis=0) for part in parts])[..., None] + 1e-9
+    counts = np.array([np.einsum("wct,wc->ct", windows.values[part], windows.rows[part]) for part in parts])
+    centre, past = counts.sum(axis=0) / rows.sum(axis=0), rows.cumsum(axis=0)[:-1]
+    variance = centre * (1 - centre) * alike + 1e-12
+    errors = (counts[1:] / rows[1:] - counts.cumsum(axis=0)[:-1] / past) ** 2 * alike
+    beyond_chance = errors - _CHANCE * variance * (1 / rows[1:] + 1 / past)
+    pooled = beyond_chance.sum(axis=(0, 2)) / max(len(errors), 1) / (variance**2).sum(axis=-1).clip(1e-4)
+    error: Array = np.sqrt(np.maximum(pooled, 0))[:, None] * alike
+    return error
+
+
+def _divergence(shares: Array, expected: Array) -> Array:
+    """Kullback-Leibler's, for one row."""
+    shares, expected = shares.clip(1e-9, 1 - _RAREST), expected.clip(1e-9, 1 - _RAREST)
+    divergence: Array = shares * np.log(shares / expected) + (1 - shares) * np.log((1 - shares) / (1 - expected))
+    return divergence
+
+
+def _angle(shares: Array) -> Array:
+    angle: Array = np.arcsin(np.sqrt(shares.clip(0, 1)))
+    return angle
+
+
+def _share(angle: Array) -> Array:
+    share: Array = np.sin(angle.clip(0, np.pi / 2)) ** 2
+    return share

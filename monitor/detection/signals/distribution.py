@@ -1,0 +1,189 @@
+"""Each numeric column's own distribution: its shares between training quantiles, and its repeated values."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace as replace_field
+from typing import Self
+
+import numpy as np
+from msgspec import field
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from monitor.arrays import Array, Mask
+from monitor.detection.columns import scalar_columns
+from monitor.detection.marginals import QUANTILES, Marginals
+from monitor.detection.share_limits import Design, Shares
+from monitor.detection.signals.base import Normal, Statistic, Suspect, Tolerance
+from monitor.detection.signals.share_signal import UNMEASURED, ShareSignal, ShareStatistic, count
+from monitor.detection.signatures import column_faults, risen_values
+from monitor.detection.verdict import Fault, FeatureSummary
+from monitor.detection.window import Window
+from monitor.schema.rows import Rows
+
+FEWEST_ROWS = 100  # fewer tell too little of the tails
+
+# A column's tests: one beyond each edge, one between each of five symmetric pairs of edges, and four more.
+_EDGES = len(QUANTILES) + 2
+_MIDDLE, _PAIRS = _EDGES // 2, np.arange(2, 7)
+MODE, REPEATED, DISTINCT, OFF_GRID = range(_EDGES + len(_PAIRS), _EDGES + len(_PAIRS) + 4)
+_TESTS = np.arange(OFF_GRID + 1)
+
+
+class Columnwise(ShareSignal, frozen=True):
+    design = Design(
+        falls=~np.isin(_TESTS, [REPEATED, OFF_GRID]),
+        alike=(_TESTS > 0) & (_TESTS != _EDGES - 1) & (_TESTS < MODE),
+        linear=~np.isin(_TESTS, [REPEATED, DISTINCT]),
+    )
+
+    marginals: Marginals = field(name="marginals")
+
+    def calibrated(self, normal: Normal, anchor: Self | None) -> Self:
+        """In a refit, a column that has not moved keeps the anchor's reference, which has seen whole seasons."""
+        signal = self.measured(self.encode(normal.rows, normal.statistics), anchor)
+        if not anchor or anchor.names != self.names:
+            return signal
+        kept = anchor.unmoved(normal)
+        limits = signal.limits.with_columns(kept, anchor.limits)
+        return replace(signal, limits=limits, marginals=signal.marginals.with_columns(kept, anchor.marginals))
+
+    def shares(self, windows: Array) -> Shares:
+        known = self.marginals
+        values = np.array(windows.transpose(0, 2, 1), dtype=np.float64, order="C")
+        values.sort()  # which puts the gaps last
+        present = count(values == values).astype(np.float64)
+        counts = np.empty((*present.shape, OFF_GRID + 1))
+        below = _below(values, known.edges)
+        counts[..., : _MIDDLE + 1] = below[..., : _MIDDLE + 1]
+        counts[..., _MIDDLE + 1 : _EDGES] = present[..., None] - below[..., _MIDDLE + 1 : _EDGES]
+        counts[..., _EDGES:MODE] = below[..., -1 - _PAIRS] - below[..., _PAIRS]
+        mode = known.common[:, :1]
+        around = _below(values, mode + np.array([-1e-7, 1e-7]) * np.maximum(np.abs(mode), 1e-30))
+        counts[..., MODE] = around[..., 1] - around[..., 0]
+        repeats = values[..., 1:] == values[..., :-1]
+        counts[..., DISTINCT] = present - count(repeats)
+        counts[..., REPEATED] = _sharpest_spike(repeats, around)
+        counts[..., OFF_GRID] = 0
+        if len(gridded := np.flatnonzero(np.isfinite(known.step))):
+            steps = (values[:, gridded] - mode[gridded]) / known.step[gridded, None]
+            steps -= np.rint(steps)
+            counts[:, gridded, OFF_GRID] = count(np.abs(steps, out=steps) > 0.1)
+        return Shares(counts / np.maximum(present, 1)[..., None], present)
+
+    def comparable(self, present: Array) -> Mask:
+        """How often values repeat depends on how many there are."""
+        changed = np.abs(present - self.marginals.present) > 0.2 * self.marginals.present
+        comparable: Mask = ~(changed[:, None] & ~np.asarray(self.design.linear))
+        return comparable
+
+    def label(self, column: int, test: int) -> str:
+        edges = self.marginals.edges[column]
+        if test < _EDGES:
+            return f"{'below' if test <= _MIDDLE else 'above'} {edges[test]:.6g}"
+        if test < MODE:
+            pair = _PAIRS[test - _EDGES]
+            return f"between {edges[pair]:.6g} and {edges[-1 - pair]:.6g}"
+        return {
+            MODE: f"{self.marginals.common[column, 0]:g}",
+            REPEATED: "one repeated value",
+            DISTINCT: "a value of its own",
+            OFF_GRID: f"off its steps of {self.marginals.step[column]:.3g}",
+        }[test]
+
+    def describe(self, statistic: ShareStatistic, column: int, test: int | None = None) -> str:
+        """By the plainest test that is over its limit."""
+        over, scores = statistic.over[column], statistic.scores[column]
+        if (over[MODE] or over[REPEATED]) and scores[MODE : REPEATED + 1].max() > scores[:MODE].max() / 2:
+            top = risen_values(statistic.codes[:, column], self.marginals, column)[0]
+            if top.share > 2 * top.before + 0.05:
+                return top.describe(self.names[column])
+        return super().describe(statistic, column, int(scores[:MODE].argmax()) if over[:MODE].any() else None)
+
+
+class Distribution(Columnwise, frozen=True, tag="distribution"):
+    name, title = "distribution", "Each feature's distribution"
+
+    columns: NDArray[np.int64] = field(name="columns")  # in a row's values
+
+    @classmethod
+    def calibrate(cls, normal: Normal, anchor: Self | None) -> Self | None:
+        columns = scalar_columns(normal.features)
+        if not len(columns) or len(normal.rows) < FEWEST_ROWS:
+            return None
+        names = tuple(normal.features.names[i] for i in columns)
+        marginals = Marginals.measure(normal.rows.values[:, columns])
+        return cls(names, UNMEASURED, marginals, columns).calibrated(normal, anchor)
+
+    def encode(self, rows: Rows, statistics: Array) -> Array:
+        return rows.values if len(self.columns) == rows.values.shape[1] else rows.values[:, self.columns]
+
+    def faults(self, window: Window, statistic: Statistic) -> Iterable[Fault]:
+        assert isinstance(statistic, ShareStatistic)
+        repeats = statistic.over[:, MODE] | statistic.over[:, REPEATED]
+        return column_faults(self.names, self.marginals, statistic.codes, statistic.moved, repeats)
+
+
+class Output(Columnwise, frozen=True, tag="output"):
+    """Predictions and labels may be absent, and a jump in them is the model's doing, not a broken pipeline's."""
+
+    name, title = "output", "Each output's distribution"
+
+    @classmethod
+    def calibrate(cls, normal: Normal, anchor: Self | None) -> Self | None:
+        if not (names := normal.features.outputs) or len(normal.rows) < FEWEST_ROWS:
+            return None
+        values = np.column_stack([normal.rows.outputs[name] for name in names])
+        return cls(names, UNMEASURED, Marginals.measure(values)).calibrated(normal, anchor)
+
+    def encode(self, rows: Rows, statistics: Array) -> Array:
+        return np.column_stack([rows.outputs.get(name, np.full(len(rows), np.nan)) for name in self.names])
+
+    def read(self, window: Window, tolerance: Tolerance) -> ShareStatistic:
+        statistic = super().read(window, tolerance)
+        return replace_field(statistic, features=tuple(map(self._summary, range(len(self.names)), statistic.codes.T)))
+
+    def suspects(self, window: Window, statistic: Statistic, named: Collection[str]) -> Iterable[Suspect]:
+        shifts = {each.feature: each.shift for each in statistic.features}
+        return (each._replace(shift=shifts[each.feature]) for each in super().suspects(window, statistic, named))
+
+    def _summary(self, column: int, values: Array) -> FeatureSummary:
+        name, present = self.names[column], values[~np.isnan(values)]
+        if not len(present):
+            return FeatureSummary(name, 0, 1, 1)
+        scaled = (present - self.marginals.mean[column]) / (self.marginals.deviation[column] or 1)
+        return FeatureSummary(
+            name, *np.round([scaled.mean(), scaled.std(), 1 - len(present) / len(values)], 4).tolist()
+        )
+
+
+def _below(ordered: Array, edges: Array) -> NDArray[np.intp]:
+    """How many values lie below each of a column's edges: a binary search in all windows and columns at once."""
+    size = ordered.shape[-1]
+    flat, first = ordered.ravel(), np.arange(0, ordered.size, size).reshape(*ordered.shape[:-1], 1)
+    at = np.repeat(first, edges.shape[1], axis=-1)
+    while size > 1:
+        half = size // 2
+        at += half * (flat.take(at + half) < edges)
+        size -= half
+    below: NDArray[np.intp] = at - first + (flat.take(at) < edges)
+    return below
+
+
+def _sharpest_spike(repeats: Mask, mode: NDArray[np.intp]) -> Array:
+    """By how many rows a value outnumbers the values on both sides of it, at most. A season barely moves that.
+
+    `repeats` marks sorted values that equal the one before. The training mode, which lies at `mode`, does not count.
+    """
+    sharpest = np.zeros(repeats.shape[:-1])
+    if (having := repeats.any(axis=-1)).any():
+        size, (first, after) = repeats.shape[-1] + 1, mode[having].T
+        fresh = np.ones((len(first), size), dtype=bool)
+        np.logical_not(repeats[having], out=fresh[:, 1:])
+        starts, rows = np.flatnonzero(fresh), np.arange(len(first)) * size
+        lengths, firsts = np.diff(starts, append=fresh.size), starts.searchsorted(rows)
+        before, behind = np.roll(lengths, 1), np.roll(lengths, -1)
+        before[firsts] = behind[firsts - 1] = 1
+        lengths -= np.maximum(before, behind)
+        lengths[starts.searchsorted((rows + first)[after > first])] = 0
+        sharpest[having] = np.maximum.reduceat(lengths, firsts).clip(0)
+    return sharpest
