@@ -30,6 +30,8 @@ class Case:
     live: Floats
     window: int
     faulty: NDArray[np.bool_]
+    kinds: tuple[str, ...] = ()  # of each window's incident, where they were planted
+    guilty: tuple[tuple[int, ...], ...] = ()  # the columns that each changed
 
 
 @dataclass(frozen=True)
@@ -52,12 +54,14 @@ def tennessee(train: str, other: str) -> Iterator[Case]:
     yield Case(read(train), live, 20, np.arange(0, len(live), 20) >= len(healthy))
 
 
+def read_embeddings() -> list[Floats]:
+    tables = (pq.read_table(DATA / "embeddings" / f"{name}.parquet") for name in ("banking", "travel_dining"))
+    return [np.stack(table["embedding"].to_numpy()).astype(np.float32) for table in tables]
+
+
 def embeddings(seeds: range) -> Iterator[Case]:
     """Trained on 8,000 banking rows. The other 5,000 come twice: as they are, then with 5% of a new topic."""
-    banking, travel = (
-        np.stack(pq.read_table(DATA / "embeddings" / f"{name}.parquet")["embedding"].to_numpy()).astype(np.float32)
-        for name in ("banking", "travel_dining")
-    )
+    banking, travel = read_embeddings()
     for random in map(default_rng, seeds):
         train, healthy = np.split(random.permutation(banking)[:13_000], [8000])
         mixed = healthy.copy()
