@@ -8,7 +8,7 @@ _STATES = {
     "no model": ("red", "driftmon_state"),
     "warming": ("blue", "driftmon_model_info"),
     "healthy": ("green", 'driftmon_state{state!~"warming|stale"} == 1'),
-    "shifted": ("yellow", "driftmon:shifted"),
+    "shifted": ("yellow", "driftmon:moved"),
     "drifted": ("red", "driftmon:drifted"),
     "broken": ("purple", "driftmon:broken"),
     "stale": ("orange", "driftmon:stale"),
@@ -32,11 +32,11 @@ def _rate(counter: str, by: str) -> str:
 
 
 def _answers() -> list[Tree]:
-    trouble = "group(driftmon:drifted or driftmon:broken or driftmon:shifted)"
+    trouble = "group(driftmon:broken or driftmon:drifted_version or driftmon:moved)"
     since = f"1000 * ({_since('shifted|drifted|broken', 'min')} and {trouble} or {_since('.+', 'max')})"
     blame = "driftmon_feature_contribution_ratio * on (instance) group_left () driftmon:replica_share"
     features = {
-        "{{feature}} is {{fault}}": "topk(3, driftmon:fault_share) and on () driftmon:broken",
+        "{{fault}}: {{feature}}": "topk(3, driftmon:fault_share) and on () driftmon:broken",
         "{{feature}}": f"sort_desc(topk(5, sum by (feature) ({blame})) and on () {trouble})",
     }
     doing = {
@@ -84,11 +84,30 @@ def _error() -> list[Tree]:
     return [chart("Reconstruction error", 14, error), chart("Each signal over its limit", 10, ratios)]
 
 
-def _detail() -> list[Tree]:
-    shift = {"{{feature}}": _pooled("driftmon_feature_shift", "feature")}
+def _features() -> list[Tree]:
+    shift, spread = "driftmon_feature_shift", "driftmon_feature_spread_ratio"
+    mean, squares = _pooled(shift, "feature"), _pooled(f"({spread} ^ 2 + {shift} ^ 2)", "feature")
+    missing = _pooled("driftmon_feature_missing_ratio", "feature")
     return [
-        heat_map("Error of single rows", 14, _rate("driftmon_reconstruction_error_bucket", "le")),
-        chart("Shift of blamed features, in standard deviations", 10, shift),
+        chart("Shift of each feature, in standard deviations", 10, {"{{feature}}": mean}),
+        chart(
+            "Spread of each feature, over that in training",
+            8,
+            {"{{feature}}": f"sqrt(clamp_min({squares} - ({mean}) ^ 2, 0))"},
+        ),
+        chart("Rows that lack a feature", 6, {"{{feature}}": missing}, "percentunit"),
+    ]
+
+
+def _detail() -> list[Tree]:
+    segments = _pooled("(driftmon_category_share_ratio - driftmon_category_baseline_ratio)", "feature, value")
+    changes = {"{{feature}} {{test}}": "driftmon:largest_changes"}
+    return [
+        chart(
+            "Segments: share of rows, less that in training", 8, {"{{feature}} = {{value}}": segments}, "percentunit"
+        ),
+        shares("Largest changes: share of rows", 8, changes, otherwise="none"),
+        heat_map("Error of single rows", 8, _rate("driftmon_reconstruction_error_bucket", "le")),
     ]
 
 
@@ -166,5 +185,5 @@ def dashboard() -> Tree:
         "time": {"from": "now-3h", "to": "now"},
         "templating": {"list": variables},
         "annotations": {"list": [marks]},
-        "panels": laid_out([_answers(), _decision(), _error(), _detail(), _quality(), _jobs(), _load()]),
+        "panels": laid_out([_answers(), _decision(), _error(), _features(), _detail(), _quality(), _jobs(), _load()]),
     }

@@ -81,6 +81,6 @@ def _grafana_rule(alert: Tree) -> Tree:
         "keepFiringFor": keep,
         "missing_series_evals_to_resolve": max(int(keep.removesuffix("m")), 2),  # evaluations are a minute apart
         "labels": alert["labels"],
-        # Grafana's templates cannot run the query that lists the features.
-        "annotations": {name: text for name, text in alert["annotations"].items() if name != "features"},
+        # Grafana's templates cannot run the queries that describe the change.
+        "annotations": {name: text for name, text in alert["annotations"].items() if "| query" not in text},
     }

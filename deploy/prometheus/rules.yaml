@@ -22,12 +22,44 @@ groups:
       - record: driftmon:pooled_limit
         expr: |
           sum by (namespace, monitor, signal) (driftmon_window_limit * on (namespace, monitor, instance) group_left () driftmon:replica_share)
-      # Until nearly all traffic is in judged windows, as in a rolling restart, the replicas are a biased sample.
-      - record: driftmon:over_limit
+      # A z-score cannot be averaged, so such a signal is pooled by the shares behind it. A replica exports only those
+      # that are outside their limits, and counts as normal in the others. Keyed replicas deviate both ways, and cancel.
+      - record: driftmon:test_deviation
         expr: |
-          driftmon:pooled_value > driftmon:pooled_limit
-          and on (namespace, monitor)
+          sum by (namespace, monitor, signal, feature, test) (
+            (driftmon_test_share_ratio - driftmon_test_baseline_ratio)
+            * on (namespace, monitor, instance) group_left () driftmon:replica_share
+          )
+      - record: driftmon:test_over_limit
+        expr: |
+          driftmon:test_deviation
+          >= min by (namespace, monitor, signal, feature, test) (driftmon_test_limit_ratio - driftmon_test_baseline_ratio > 0)
+          or driftmon:test_deviation
+          <= max by (namespace, monitor, signal, feature, test) (driftmon_test_limit_ratio - driftmon_test_baseline_ratio < 0)
+      # For the alerts' text: the pooled shares of the three features that moved most.
+      - record: driftmon:largest_changes
+        expr: |
+          driftmon:test_deviation + avg by (namespace, monitor, signal, feature, test) (driftmon_test_baseline_ratio)
+          and topk by (namespace, monitor) (3, topk by (namespace, monitor, feature) (1, abs(driftmon:test_over_limit)))
+      # Until nearly all traffic is in closed windows, as in a rolling restart, the replicas are a biased sample.
+      - record: driftmon:covered
+        expr: |
           sum by (namespace, monitor) (driftmon:replica_share and on (namespace, monitor, instance) driftmon_window_rows) > 0.9
+      - record: driftmon:error_over_limit
+        expr: |
+          sum by (namespace, monitor) (
+            (driftmon_window_value{signal="error"} - driftmon_window_limit{signal="error"})
+            * on (namespace, monitor, instance) group_left () driftmon:replica_traffic
+          ) > 0
+          and driftmon:covered
+      - record: driftmon:other_over_limit
+        expr: |
+          group by (namespace, monitor) (
+            driftmon:pooled_value{signal!="error"} > driftmon:pooled_limit
+              unless on (namespace, monitor, signal) driftmon_test_share_ratio
+            or driftmon:test_over_limit
+          )
+          and driftmon:covered
       - record: driftmon:anchor_ratio
         expr: |
           sum by (namespace, monitor) (driftmon_anchor_error * on (namespace, monitor, instance) driftmon:replica_share)
@@ -46,29 +78,29 @@ groups:
         expr: |
           group by (namespace, monitor) (driftmon_state{state="broken"} == 1)
           and group by (namespace, monitor) (
-            driftmon:fault_share{fault!~"missing|rescaled|stuck"}
+            driftmon:fault_share{fault!~"missing|rescaled|stuck|spike"}
             or driftmon:fault_share{fault=~"missing|rescaled"} > 0.5
-            or driftmon:fault_share{fault=~"stuck"} > 0.9
+            or driftmon:fault_share{fault=~"stuck|spike"} > 0.9
               and stddev by (namespace, monitor, feature, fault) (driftmon_feature_fault) == 0
-            or driftmon:over_limit{signal="error"}
+            or driftmon:error_over_limit
           )
       - record: driftmon:drifted_version
         expr: |
           group by (namespace, monitor, version) (
             driftmon_model_info and on (namespace, monitor, instance) driftmon_state{state="drifted"} == 1
           )
-          and on (namespace, monitor) driftmon:over_limit{signal="error"}
+          and on (namespace, monitor) driftmon:error_over_limit
       - record: driftmon:moved
         expr: |
           group by (namespace, monitor) (driftmon_state{state=~"shifted|drifted|broken"} == 1)
-          and group by (namespace, monitor) (driftmon:over_limit{signal!="error"})
+          and driftmon:other_over_limit
       # A change whose error hovers at the limit stays one alert: it is a drift until an hour after the error was over.
       # A candidate that is about to be pinned always pages, whatever requested it.
       - record: driftmon:drifted
         expr: |
           group by (namespace, monitor) (
             driftmon:drifted_version
-            or last_over_time(driftmon:drifted_version[1h:1m])
+            or last_over_time(driftmon:drifted_version[1h:2m])
               and on (namespace, monitor, version) driftmon_model_info
               and on (namespace, monitor) driftmon:moved
             or driftmon_job_info{phase="holding"}
@@ -104,9 +136,14 @@ groups:
           description: >-
             The model no longer describes the rows. Run `driftmon explain`. An automatic refit learns the change after
             `refit.promote_after`, unless someone runs `driftmon pause`.
-          features: >-
+          features: &features >-
             {{ range printf "sort_desc(topk(3, sum by (feature) (driftmon_feature_contribution_ratio{namespace=%q, monitor=%q})))"
             $labels.namespace $labels.monitor | query }}{{ .Labels.feature }} {{ end }}
+          change: &change >-
+            {{ range printf "driftmon:largest_changes{namespace=%q, monitor=%q}" $labels.namespace $labels.monitor | query
+            }}{{ .Value | humanizePercentage }} of rows {{ with .Labels.feature }}have {{ . }}{{ else }}are{{ end }} {{ .Labels.test
+            }}; it was {{ range printf "avg(driftmon_test_baseline_ratio{namespace=%q, monitor=%q, feature=%q, test=%q})"
+            $labels.namespace $labels.monitor .Labels.feature .Labels.test | query }}{{ .Value | humanizePercentage }}{{ end }}. {{ end }}
           runbook_url: docs/runbook.md#driftmondrifted
 
       - alert: DriftmonBrokenInput
@@ -120,6 +157,7 @@ groups:
           features: >-
             {{ range printf "topk(3, count by (feature, fault) (driftmon_feature_fault{namespace=%q, monitor=%q}))"
             $labels.namespace $labels.monitor | query }}{{ .Labels.feature }} ({{ .Labels.fault }}) {{ end }}
+          change: *change
           runbook_url: docs/runbook.md#driftmonbrokeninput
 
       - alert: DriftmonStale
@@ -161,6 +199,8 @@ groups:
         annotations:
           summary: "{{ $labels.monitor }}: the data has shifted"
           description: The model still reconstructs the rows, but their distribution has changed. Run `driftmon explain`.
+          features: *features
+          change: *change
           runbook_url: docs/runbook.md#driftmonshifted
 
       - alert: DriftmonFallingBehind

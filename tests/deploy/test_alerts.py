@@ -5,7 +5,7 @@ from deploy.generate.rules import ALERTS, RULES
 from monitor.config.refit import RefitConfig
 from tests.services.prometheus import promtool
 from tests.support.manifests import helm, kustomize, of_kind, read
-from tests.support.scenarios import SCENARIOS, Scenario, automatic_refit, fault, replica, three
+from tests.support.scenarios import SCENARIOS, Scenario, automatic_refit, fault, outside, replica, three
 
 SEVERITY = {alert["alert"]: alert["labels"]["severity"] for alert in ALERTS}
 
@@ -60,10 +60,9 @@ def test_grafanas_rules_agree_with_prometheus_in_every_scenario(tmp_path):
         assert (rule["title"], rule["for"], rule["labels"]) == (alert["alert"], alert.get("for", "0s"), alert["labels"])
         ours, theirs = alert["expr"], rule["data"][0]["model"]["expr"]
         assert "driftmon:" not in theirs
-        # Grafana's condition is that the value is above 0.
-        differences.append(f"(({ours}) or ({theirs}) > 0) unless (({ours}) and ({theirs}) > 0)")
-        # A series that vanished would end its alert early.
-        differences.append(f"group by (namespace, monitor) (driftmon_state) unless ({theirs})")
+        # Grafana's condition is that the value is above 0. A series that vanished would end its alert early.
+        expected = f"(group by (namespace, monitor) ({ours}) or 0 * group by (namespace, monitor) (driftmon_state))"
+        differences.append(f"{expected} unless ({theirs}) == {expected}")
     checks = [{"expr": expr, "eval_time": "40m", "exp_samples": []} for expr in differences]
     tests = [history(scenario.series) | {"promql_expr_test": checks} for scenario in SCENARIOS.values()]
     records = [rule for rule in RULES if "record" in rule]
@@ -91,24 +90,27 @@ def test_a_monitors_own_rules_see_only_it_and_notice_that_it_was_never_scraped(r
     run(tmp_path, spec(render()), tests)
 
 
+BLAMED = {f'feature_contribution_ratio{{feature="{name}"}}': i / 10 for i, name in enumerate("wxyz")}
+NEW_TOPIC = outside(0.06, 0.002, 0.01, "", "unlike training", "outliers")
+PRICES = outside(0.5, 0.1, 0.2, "price", "above 9", "distribution") | outside(
+    0.3, 0.1, 0.2, "price", "above 20", "distribution"
+)
+
+
 @pytest.mark.parametrize(
-    ("name", "state", "metrics", "features"),
+    ("name", "state", "metrics", "features", "change"),
     [
-        (
-            "DriftmonDrifted",
-            "drifted",
-            {f'feature_contribution_ratio{{feature="{name}"}}': i / 10 for i, name in enumerate("wxyz")},
-            "z y x ",
-        ),
-        ("DriftmonBrokenInput", "broken", fault("missing"), "price (missing) "),
+        ("DriftmonDrifted", "drifted", BLAMED | PRICES, "z y x ", "50% of rows have price above 9; it was 10%. "),
+        ("DriftmonDrifted", "drifted", NEW_TOPIC, "", "6% of rows are unlike training; it was 0.2%. "),
+        ("DriftmonBrokenInput", "broken", fault("missing"), "price (missing) ", ""),
     ],
 )
-def test_a_page_names_the_monitor_and_its_features(name, state, metrics, features, tmp_path):
+def test_a_page_names_the_monitor_and_describes_the_change(name, state, metrics, features, change, tmp_path):
     written = next(alert for alert in ALERTS if alert["alert"] == name)["annotations"]
     summary = written["summary"].replace("{{ $labels.monitor }}", "shop")
     expected = {
         "exp_labels": {"namespace": "prod", "monitor": "shop", "severity": "critical"},
-        "exp_annotations": written | {"summary": summary, "features": features},
+        "exp_annotations": written | {"summary": summary, "features": features, "change": change},
     }
     series = three(state, error=5, metrics=metrics) | replica(monitor="other", metrics=fault("stuck", feature="age"))
     check = {"alertname": name, "eval_time": "10m", "exp_alerts": [expected]}

@@ -10,7 +10,7 @@ from deploy.generate.files import generated
 from deploy.generate.rules import ALERTS, RULES
 from monitor.config.load import ConfigFile
 from monitor.daemon.metrics.declared import METRICS
-from monitor.detection.verdict import Fault, State
+from monitor.detection.verdict import FaultKind, State
 from monitor.store.records import Outcome
 from monitor.store.status import Phase
 from tests.services.kubernetes import call
@@ -36,7 +36,7 @@ def test_only_declared_metrics_and_labels_are_named(name):
 
 
 def test_rules_match_only_label_values_that_exist():
-    values = {"state": State, "phase": Phase, "outcome": Outcome, "fault": Fault.__annotations__["kind"]}
+    values = {"state": State, "phase": Phase, "outcome": Outcome, "fault": FaultKind}
     matched = re.findall(r'(\w+)\{(state|phase|outcome|fault)[=!~]+"([^"]*)"', " ".join(r["expr"] for r in RULES))
     assert {label for _, label, _ in matched} == values.keys()
     for metric, label, pattern in matched:

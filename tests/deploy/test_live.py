@@ -139,7 +139,7 @@ def test_a_drift_pages_once_and_every_panel_has_data(kafka, tmp_path):
         shop.send(2500, era=1, price=None)
         shows("broken")
         doing("automatic refits are paused")
-        assert "price is missing" in grafana.legends("Which features?")
+        assert "missing: price" in grafana.legends("Which features?")
         assert {"DriftmonBrokenInput", "DriftmonAwaitingApproval"} <= grafana.firing()
 
         queries = [(title, target["expr"]) for title, targets in PANELS.items() for target in targets]

@@ -54,6 +54,17 @@ def fault(kind, value=1, feature="price"):
     return {f'feature_fault{{feature="{feature}",fault="{kind}"}}': value}
 
 
+def outside(share, baseline, limit, feature="city", test="Rome", signal="category"):
+    """A share that is outside its limits, in a signal whose own statistic is a z-score."""
+    labels = f'{{signal="{signal}",feature="{feature}",test="{test}"}}'
+    figures = {
+        f"test_share_ratio{labels}": share,
+        f"test_baseline_ratio{labels}": baseline,
+        f"test_limit_ratio{labels}": limit,
+    }
+    return figures | {f'window_value{{signal="{signal}"}}': 20, f'window_limit{{signal="{signal}"}}': 4}
+
+
 def job(phase, requested=0):
     return {f'job_info{{kind="refit",phase="{phase}"}}': 1, "job_requested_timestamp_seconds": requested}
 
@@ -143,6 +154,26 @@ SCENARIOS = {
     ),
     "a job goes on after a long hold": having(job("running", -25 * HOUR) | {"job_promote_timestamp_seconds": 0}),
     "shifted": Scenario(three("shifted", t2=5), ("Shifted",)),
+    "a category's value surges": Scenario(three("shifted", metrics=outside(0.5, 0.3, 0.4)), ("Shifted",)),
+    "a category's value vanishes": Scenario(three("shifted", metrics=outside(0, 0.3, 0.2)), ("Shifted",)),
+    "the topic is keyed by a category": Scenario(
+        replica("shifted", metrics=outside(0.9, 0.3, 0.4))
+        | replica("shifted", name="b", metrics=outside(0, 0.3, 0.2))
+        | replica("shifted", name="c", metrics=outside(0, 0.3, 0.2))
+    ),
+    "a value vanishes from a topic that is keyed by it": Scenario(
+        replica("stale", rate=0, metrics=outside(0.9, 0.3, 0.4))
+        | replica("shifted", name="b", metrics=outside(0, 0.3, 0.2)),
+        ("Shifted",),
+    ),
+    "one replica's share is a little over": Scenario(replica("shifted", metrics=outside(0.42, 0.3, 0.4)) | OTHERS),
+    "one partition repeats a row": Scenario(
+        replica("broken", metrics=fault("duplicates", 0.3, "")) | OTHERS, ("BrokenInput",)
+    ),
+    "a default value everywhere": Scenario(three("broken", metrics=fault("spike", 0)), ("BrokenInput",)),
+    "each keyed replica has its own common value": Scenario(
+        replica("broken", metrics=fault("spike", 1)) | replica("broken", name="b", metrics=fault("spike", 2))
+    ),
     "a unit change is one page": Scenario(
         three("broken", error=99, t2=99, metrics=fault("rescaled")), ("BrokenInput",)
     ),

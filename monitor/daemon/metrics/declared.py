@@ -17,6 +17,8 @@ def _gauge(help: str, *labels: str) -> Declared:
     return Declared("gauge", help, labels)
 
 
+_TEST = ("signal", "feature", "test")
+
 PREFIX = "driftmon_"
 METRICS = {
     PREFIX + name: declared
@@ -31,21 +33,28 @@ METRICS = {
         "state": _gauge("1 for the state that this replica is in, 0 for the others.", "state"),
         "state_since_timestamp_seconds": _gauge("When the present state began."),
         "windows_total": _counter("Windows closed."),
-        "window_value": _gauge("A signal's mean over the last window.", "signal"),
+        "window_value": _gauge("A signal's statistic in the last window: a mean over rows, or a z-score.", "signal"),
         "window_baseline": _gauge("A signal's level on held-out training rows.", "signal"),
         "window_limit": _gauge("The most that is normal for a signal, in a window of this size.", "signal"),
         "window_rows": _gauge("Scored rows in the last window, for pooling replicas."),
         "window_timestamp_seconds": _gauge("When the last window closed."),
-        "feature_contribution_ratio": _gauge("A feature's share of the change, for the ten most to blame.", "feature"),
-        "feature_shift": _gauge("A blamed feature's change of mean, in training standard deviations.", "feature"),
-        "feature_spread_ratio": _gauge("A blamed feature's standard deviation over that in training.", "feature"),
-        "feature_missing_ratio": _gauge("The share of the last window that lacks a blamed feature.", "feature"),
+        "feature_contribution_ratio": _gauge("A feature's share of the change, for up to ten that moved.", "feature"),
+        "feature_shift": _gauge("A feature's change of mean, in training standard deviations.", "feature"),
+        "feature_spread_ratio": _gauge("A feature's standard deviation over that in training.", "feature"),
+        "feature_missing_ratio": _gauge("The share of the last window that lacks a feature.", "feature"),
         "feature_fault": _gauge(
-            "Up to 20 faults in the last window: the share that is invalid or missing, the value that a feature is "
-            "stuck at, or the factor of its scale.",
+            "Up to 20 faults in the last window: the value that is stuck or spikes, the factor of a scale, or else the "
+            "share of rows affected.",
             "feature",
             "fault",
         ),
+        "category_share_ratio": _gauge(
+            "The share of the last window that has one of a category's commonest values.", "feature", "value"
+        ),
+        "category_baseline_ratio": _gauge("That value's share in training.", "feature", "value"),
+        "test_share_ratio": _gauge("A share of the last window's rows that is outside its control limits.", *_TEST),
+        "test_baseline_ratio": _gauge("That share in training.", *_TEST),
+        "test_limit_ratio": _gauge("The control limit that it crossed.", *_TEST),
         "model_info": _gauge("The version that this replica scores with. Absent until it has one.", "version"),
         "model_components": _gauge("Components that the model keeps."),
         "model_reload_success": _gauge("0 while the pinned version cannot be loaded."),

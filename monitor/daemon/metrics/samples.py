@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import get_args
 
 from monitor.daemon.status import WatcherStatus
-from monitor.detection.verdict import State
+from monitor.detection.verdict import Blame, FeatureSummary, State, Verdict
 from monitor.store.status import StoreStatus
 from monitor.store.target_status import TargetStatus
 
@@ -54,11 +54,23 @@ def _window_samples(status: WatcherStatus) -> Iterator[Sample]:
         yield "window_value", reading.value, signal
         yield "window_baseline", reading.baseline, signal
         yield "window_limit", reading.limit, signal
-    for blame in window.blame:
-        yield "feature_contribution_ratio", blame.contribution, blame.feature
-        yield "feature_shift", blame.shift, blame.feature
-        yield "feature_spread_ratio", blame.spread, blame.feature
-        yield "feature_missing_ratio", blame.missing, blame.feature
+    for test in window.tests:
+        yield "test_share_ratio", test.share, test.signal, test.feature, test.test
+        yield "test_baseline_ratio", test.baseline, test.signal, test.feature, test.test
+        yield "test_limit_ratio", test.limit, test.signal, test.feature, test.test
+    yield from _feature_samples(window)
+
+
+def _feature_samples(window: Verdict) -> Iterator[Sample]:
+    yield from (("feature_contribution_ratio", blame.contribution, blame.feature) for blame in window.blame)
+    summaries: list[Blame | FeatureSummary] = [*window.blame, *window.features]
+    for feature, summary in {each.feature: each for each in summaries}.items():
+        yield "feature_shift", summary.shift, feature
+        yield "feature_spread_ratio", summary.spread, feature
+        yield "feature_missing_ratio", summary.missing, feature
+    for category in window.categories:
+        yield "category_share_ratio", category.share, category.feature, category.value
+        yield "category_baseline_ratio", category.baseline, category.feature, category.value
     yield from (("feature_fault", fault.value, fault.feature or "", fault.kind) for fault in window.faults[:20])
 
 

@@ -20,11 +20,45 @@ groups:
     expr: |
       (sum by (namespace, monitor, signal) (driftmon_window_limit * on (namespace, monitor, instance) group_left () driftmon:replica_share))
       and on (namespace, monitor) label_replace(label_replace(vector(1), "namespace", `NAMESPACE`, "", ""), "monitor", `MONITOR`, "", "")
-  - record: driftmon:over_limit
+  - record: driftmon:test_deviation
     expr: |
-      (driftmon:pooled_value > driftmon:pooled_limit
-      and on (namespace, monitor)
-      sum by (namespace, monitor) (driftmon:replica_share and on (namespace, monitor, instance) driftmon_window_rows) > 0.9)
+      (sum by (namespace, monitor, signal, feature, test) (
+        (driftmon_test_share_ratio - driftmon_test_baseline_ratio)
+        * on (namespace, monitor, instance) group_left () driftmon:replica_share
+      ))
+      and on (namespace, monitor) label_replace(label_replace(vector(1), "namespace", `NAMESPACE`, "", ""), "monitor", `MONITOR`, "", "")
+  - record: driftmon:test_over_limit
+    expr: |
+      (driftmon:test_deviation
+      >= min by (namespace, monitor, signal, feature, test) (driftmon_test_limit_ratio - driftmon_test_baseline_ratio > 0)
+      or driftmon:test_deviation
+      <= max by (namespace, monitor, signal, feature, test) (driftmon_test_limit_ratio - driftmon_test_baseline_ratio < 0))
+      and on (namespace, monitor) label_replace(label_replace(vector(1), "namespace", `NAMESPACE`, "", ""), "monitor", `MONITOR`, "", "")
+  - record: driftmon:largest_changes
+    expr: |
+      (driftmon:test_deviation + avg by (namespace, monitor, signal, feature, test) (driftmon_test_baseline_ratio)
+      and topk by (namespace, monitor) (3, topk by (namespace, monitor, feature) (1, abs(driftmon:test_over_limit))))
+      and on (namespace, monitor) label_replace(label_replace(vector(1), "namespace", `NAMESPACE`, "", ""), "monitor", `MONITOR`, "", "")
+  - record: driftmon:covered
+    expr: |
+      (sum by (namespace, monitor) (driftmon:replica_share and on (namespace, monitor, instance) driftmon_window_rows) > 0.9)
+      and on (namespace, monitor) label_replace(label_replace(vector(1), "namespace", `NAMESPACE`, "", ""), "monitor", `MONITOR`, "", "")
+  - record: driftmon:error_over_limit
+    expr: |
+      (sum by (namespace, monitor) (
+        (driftmon_window_value{signal="error"} - driftmon_window_limit{signal="error"})
+        * on (namespace, monitor, instance) group_left () driftmon:replica_traffic
+      ) > 0
+      and driftmon:covered)
+      and on (namespace, monitor) label_replace(label_replace(vector(1), "namespace", `NAMESPACE`, "", ""), "monitor", `MONITOR`, "", "")
+  - record: driftmon:other_over_limit
+    expr: |
+      (group by (namespace, monitor) (
+        driftmon:pooled_value{signal!="error"} > driftmon:pooled_limit
+          unless on (namespace, monitor, signal) driftmon_test_share_ratio
+        or driftmon:test_over_limit
+      )
+      and driftmon:covered)
       and on (namespace, monitor) label_replace(label_replace(vector(1), "namespace", `NAMESPACE`, "", ""), "monitor", `MONITOR`, "", "")
   - record: driftmon:anchor_ratio
     expr: |
@@ -42,11 +76,11 @@ groups:
     expr: |
       (group by (namespace, monitor) (driftmon_state{state="broken"} == 1)
       and group by (namespace, monitor) (
-        driftmon:fault_share{fault!~"missing|rescaled|stuck"}
+        driftmon:fault_share{fault!~"missing|rescaled|stuck|spike"}
         or driftmon:fault_share{fault=~"missing|rescaled"} > 0.5
-        or driftmon:fault_share{fault=~"stuck"} > 0.9
+        or driftmon:fault_share{fault=~"stuck|spike"} > 0.9
           and stddev by (namespace, monitor, feature, fault) (driftmon_feature_fault) == 0
-        or driftmon:over_limit{signal="error"}
+        or driftmon:error_over_limit
       ))
       and on (namespace, monitor) label_replace(label_replace(vector(1), "namespace", `NAMESPACE`, "", ""), "monitor", `MONITOR`, "", "")
   - record: driftmon:drifted_version
@@ -54,18 +88,18 @@ groups:
       (group by (namespace, monitor, version) (
         driftmon_model_info and on (namespace, monitor, instance) driftmon_state{state="drifted"} == 1
       )
-      and on (namespace, monitor) driftmon:over_limit{signal="error"})
+      and on (namespace, monitor) driftmon:error_over_limit)
       and on (namespace, monitor) label_replace(label_replace(vector(1), "namespace", `NAMESPACE`, "", ""), "monitor", `MONITOR`, "", "")
   - record: driftmon:moved
     expr: |
       (group by (namespace, monitor) (driftmon_state{state=~"shifted|drifted|broken"} == 1)
-      and group by (namespace, monitor) (driftmon:over_limit{signal!="error"}))
+      and driftmon:other_over_limit)
       and on (namespace, monitor) label_replace(label_replace(vector(1), "namespace", `NAMESPACE`, "", ""), "monitor", `MONITOR`, "", "")
   - record: driftmon:drifted
     expr: |
       (group by (namespace, monitor) (
         driftmon:drifted_version
-        or last_over_time(driftmon:drifted_version[1h:1m])
+        or last_over_time(driftmon:drifted_version[1h:2m])
           and on (namespace, monitor, version) driftmon_model_info
           and on (namespace, monitor) driftmon:moved
         or driftmon_job_info{phase="holding"}
@@ -106,6 +140,7 @@ groups:
       summary: '{{ $labels.monitor }}: the data has drifted from the model'
       description: The model no longer describes the rows. Run `driftmon explain`. An automatic refit learns the change after `refit.promote_after`, unless someone runs `driftmon pause`.
       features: '{{ range printf "sort_desc(topk(3, sum by (feature) (driftmon_feature_contribution_ratio{namespace=%q, monitor=%q})))" $labels.namespace $labels.monitor | query }}{{ .Labels.feature }} {{ end }}'
+      change: '{{ range printf "driftmon:largest_changes{namespace=%q, monitor=%q}" $labels.namespace $labels.monitor | query }}{{ .Value | humanizePercentage }} of rows {{ with .Labels.feature }}have {{ . }}{{ else }}are{{ end }} {{ .Labels.test }}; it was {{ range printf "avg(driftmon_test_baseline_ratio{namespace=%q, monitor=%q, feature=%q, test=%q})" $labels.namespace $labels.monitor .Labels.feature .Labels.test | query }}{{ .Value | humanizePercentage }}{{ end }}. {{ end }}'
       runbook_url: docs/runbook.md#driftmondrifted
   - alert: DriftmonBrokenInput
     expr: |
@@ -119,6 +154,7 @@ groups:
       summary: '{{ $labels.monitor }}: the input is broken'
       description: The rows have the signature of a pipeline fault. Run `driftmon explain`. No refit will start by itself.
       features: '{{ range printf "topk(3, count by (feature, fault) (driftmon_feature_fault{namespace=%q, monitor=%q}))" $labels.namespace $labels.monitor | query }}{{ .Labels.feature }} ({{ .Labels.fault }}) {{ end }}'
+      change: '{{ range printf "driftmon:largest_changes{namespace=%q, monitor=%q}" $labels.namespace $labels.monitor | query }}{{ .Value | humanizePercentage }} of rows {{ with .Labels.feature }}have {{ . }}{{ else }}are{{ end }} {{ .Labels.test }}; it was {{ range printf "avg(driftmon_test_baseline_ratio{namespace=%q, monitor=%q, feature=%q, test=%q})" $labels.namespace $labels.monitor .Labels.feature .Labels.test | query }}{{ .Value | humanizePercentage }}{{ end }}. {{ end }}'
       runbook_url: docs/runbook.md#driftmonbrokeninput
   - alert: DriftmonStale
     expr: |
@@ -167,6 +203,8 @@ groups:
     annotations:
       summary: '{{ $labels.monitor }}: the data has shifted'
       description: The model still reconstructs the rows, but their distribution has changed. Run `driftmon explain`.
+      features: '{{ range printf "sort_desc(topk(3, sum by (feature) (driftmon_feature_contribution_ratio{namespace=%q, monitor=%q})))" $labels.namespace $labels.monitor | query }}{{ .Labels.feature }} {{ end }}'
+      change: '{{ range printf "driftmon:largest_changes{namespace=%q, monitor=%q}" $labels.namespace $labels.monitor | query }}{{ .Value | humanizePercentage }} of rows {{ with .Labels.feature }}have {{ . }}{{ else }}are{{ end }} {{ .Labels.test }}; it was {{ range printf "avg(driftmon_test_baseline_ratio{namespace=%q, monitor=%q, feature=%q, test=%q})" $labels.namespace $labels.monitor .Labels.feature .Labels.test | query }}{{ .Value | humanizePercentage }}{{ end }}. {{ end }}'
       runbook_url: docs/runbook.md#driftmonshifted
   - alert: DriftmonFallingBehind
     expr: |
