@@ -22,10 +22,6 @@ def format_number(value: float, digits: int = 3) -> str:
     return f"{value:,.0f}" if 10**digits <= abs(value) < 1e7 else f"{value:z.{digits}g}"
 
 
-def format_share(share: float) -> str:
-    return f"{share:.1%}" if 0 < min(share, 1 - share) < 0.1 else f"{share:.0%}"
-
-
 def _round_step(least: float) -> float:
     unit = 10.0 ** math.floor(math.log10(least))
     return next(unit * multiple for multiple in (1, 2, 5, 10, 20) if unit * multiple >= least)

@@ -6,15 +6,16 @@ import numpy as np
 from msgspec.structs import asdict
 
 from monitor.config.detect import DetectConfig, WindowConfig
+from monitor.detection.verdict import Reading
 from monitor.model.model import Model
-from monitor.model.sensitivity import Sensitivity, sensitivity
+from monitor.model.sensitivity import error_limit, sensitivity
 from monitor.pca.compare import principal_angles
-from monitor.reports.charts import Axis, Chart, format_number, format_share, score_map
+from monitor.reports.charts import Axis, Chart, format_number, score_map
 from monitor.reports.decision import Decision, decision_card, origin_card
 from monitor.reports.html import Html, answer, card, facts, faint, join, page, row, table, tag, unbroken, utc
-from monitor.reports.training import training_mix, training_moments
+from monitor.reports.training import training_moments
 from monitor.store.status import VersionOrigin
-from monitor.wording import listed
+from monitor.wording import listed, percent
 
 _SHOWN_COMPONENTS = 6
 _SHOWN_LOADINGS = 5
@@ -59,7 +60,7 @@ def model_report(model: Model, standing: Standing, window: WindowConfig, detect:
                 "Scores of training rows",
                 score_map([("", "value", model.sample_scores)], "A sample of them, on the leading components"),
             ),
-            card("Error of held-out rows", _errors(model, reach, window)),
+            card("Error of held-out rows", _errors(model, error_limit(model, window, detect), window)),
             card("Largest loadings", _loadings(model)),
             card(f"Principal angles to {other.version}", _angles(model, other)) if other else None,
         ),
@@ -70,18 +71,18 @@ def model_report(model: Model, standing: Standing, window: WindowConfig, detect:
 def _moved(model: Model, earlier: Model) -> Html:
     """Between the rows that each was fitted on."""
     moves: list[tuple[float, str, str]] = []
-    before = training_moments(earlier)
-    for name, (mean, sd) in training_moments(model).items():
-        old_mean, old_sd = before.get(name, (mean, sd))
+    before, after = training_moments(earlier), training_moments(model)
+    for name in (*model.features.numbers, *model.features.outputs):
+        (mean, sd), (old_mean, old_sd) = after.get(name, (0, 0)), before.get(name, (0, 0))
         if (size := max(abs(mean - old_mean), abs(sd - old_sd)) / (old_sd or sd or 1)) >= _LEAST_SHIFT:
             figures = (format_number(value, 4) for value in (old_mean, mean, old_sd, sd))
             moves.append((size, name, "mean {} → {}; standard deviation {} → {}".format(*figures)))
     for name in set(model.features.categories) & set(earlier.features.categories):
-        old, new = training_mix(earlier, name), training_mix(model, name)
+        old, new = earlier.baseline.category_shares(name), model.baseline.category_shares(name)
         for value in old | new:
             was, now = old.get(value, 0), new.get(value, 0)
             if (size := abs(now - was)) >= _LEAST_SHARE:
-                text = f"{value}: {format_share(was)} → {format_share(now)} of rows"
+                text = f"{value}: {percent(was)} → {percent(now)} of rows"
                 moves.append((size * _LEAST_SHIFT / _LEAST_SHARE, name, text))
     listing = [(name, text) for _, name, text in sorted(moves, reverse=True)[:_SHOWN_MOVES]]
     hint = faint(tag("code", "driftmon explain"), " compares recent rows with the anchor, and groups vectors.")
@@ -108,10 +109,8 @@ def _cumulative(model: Model) -> Html:
     return chart.render("The share of the variance that the first components carry")
 
 
-def _errors(model: Model, reach: Sensitivity, window: WindowConfig) -> Html:
-    levels = model.baseline.levels
-    baseline = float(levels.mean[0])
-    limit = baseline * (1 + reach.rise)
+def _errors(model: Model, error: Reading, window: WindowConfig) -> Html:
+    baseline, limit = error.baseline, error.limit
     errors = model.baseline.sample_errors
     top = max(float(np.quantile(errors, 0.995)), limit) * 1.1
     counts, edges = np.histogram(np.minimum(errors, top), bins=40, range=(0, top))

@@ -5,6 +5,7 @@ from itertools import groupby, pairwise
 from statistics import median
 from typing import NamedTuple
 
+from monitor.detection.signals import TITLES
 from monitor.detection.verdict import Reading, State, Verdict
 from monitor.reports.charts import Axis, Chart
 from monitor.reports.html import Html, card, join, tag, toned
@@ -24,12 +25,13 @@ class Plotted(NamedTuple):
 def signal_cards(windows: Sequence[Plotted], x: Axis, markers: Sequence[tuple[float, str]]) -> list[Html]:
     """A chart for each signal, against its baseline and limit, shaded by state."""
     signals = dict.fromkeys(signal for window in windows for signal in window.readings)
-    return [card(f"Signal: {signal}", _signal_chart(signal, windows, x, markers)) for signal in signals]
+    return [card(TITLES.get(signal, signal), _signal_chart(signal, windows, x, markers)) for signal in signals]
 
 
 def _signal_chart(signal: str, windows: Sequence[Plotted], x: Axis, markers: Sequence[tuple[float, str]]) -> Html:
     readings = [window.readings[signal] for window in windows if signal in window.readings]
-    chart = Chart(x, Axis.covering(level for r in readings for level in (r.value, r.baseline, r.limit)))
+    unit = signal if readings[0].additive else f"{signal}: z-score of the worst test"
+    chart = Chart(x, Axis.covering((level for r in readings for level in _levels(r)), unit))
     usual = median(b.end - a.end for a, b in pairwise(windows)) if len(windows) > 1 else x.high - x.low
     for stretch in _stretches(windows, GAP_FACTOR * usual):
         start = stretch[0].end - usual
@@ -44,6 +46,11 @@ def _signal_chart(signal: str, windows: Sequence[Plotted], x: Axis, markers: Seq
     for at, text in markers:
         chart.marker(at, text)
     return chart.render(f"{signal} of each window, against its baseline and limit")
+
+
+def _levels(reading: Reading) -> tuple[float, ...]:
+    """A z-score near zero says nothing, and must not stretch a log axis."""
+    return reading.value if reading.additive else max(reading.value, 1), reading.baseline, reading.limit
 
 
 def _stretches(windows: Sequence[Plotted], gap: float) -> Iterator[Sequence[Plotted]]:
@@ -62,5 +69,7 @@ def _draw(chart: Chart, points: Sequence[tuple[float, Reading]], thinning: int) 
 
 def causes(verdict: Verdict) -> Html:
     """What happened to each feature of an unhealthy window."""
-    lines = [tag("p", toned(fault.kind, "broken"), " ", fault.detail) for fault in verdict.faults[:_MOST_CAUSES]]
+    sentences: dict[str, Html | None] = {fault.detail: toned(f"{fault.kind}: ", "broken") for fault in verdict.faults}
+    sentences |= {blame.detail: None for blame in verdict.blame if blame.detail not in sentences}
+    lines = [tag("p", kind, sentence) for sentence, kind in list(sentences.items())[:_MOST_CAUSES]]
     return join(*lines) if lines else tag("p", verdict.describe())
