@@ -26,6 +26,14 @@ def test_every_step_of_a_job(open_site, fault):
     assert len(site.steps) > faults.STEPS + 2, "the steps of the sync that follows a promotion were not reached"
 
 
+@pytest.mark.parametrize("fault", [faults.kill_in_a_return, faults.kill_in_an_accept])
+def test_every_step_of_a_return_and_of_an_accept(open_site, fault):
+    site = open_site("s3")
+    for step in itertools.takewhile(partial(fault, site), range(60)):
+        site.say(f"that was step {step}")
+    assert len(site.steps) >= 3
+
+
 def test_the_broker_and_the_topic(open_site):
     site = open_site("s3", own_broker=True)
     harms = [faults.broker_down_at_start, faults.broker_restarted, faults.broker_stalled, faults.retention_first]

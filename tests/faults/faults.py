@@ -1,4 +1,4 @@
-"""The faults. Each takes a settled site, does its harm, ends it, and has all six promises checked."""
+"""The faults. Each takes a settled site, does its harm, ends it, and has all seven promises checked."""
 
 import contextlib
 import math
@@ -25,9 +25,10 @@ def job_held(site, step=None, cause=Site.drift):
     site.fleet.set_trap(site.random.randrange(STEPS) if step is None else step)
     cause(site)
 
-    def pending(_):
+    def pending(scraped):
         state = site.history.read()
         if not site.fleet.held():
+            yield from site.incidents.pending(scraped)
             yield from site.history.pending()
             yield from ["promise 6: a job is still in hand"] * bool(state.job)
 
@@ -40,12 +41,23 @@ def job_held(site, step=None, cause=Site.drift):
 
 
 def forced_refit(site):
-    """On enough rows from after the last drift that it is not refused."""
-    since = math.ceil(site.drifted_at + 1)
+    _learn(site, "refit", site.drifted_at)
+
+
+def accept(site):
+    """A person accepts a shift, which asks for no refit."""
+    site.world.shift()
+    site.drifted_at = time.time()
+    _learn(site, "accept", site.drifted_at)
+
+
+def _learn(site, command, changed_at):
+    """On enough rows from after the change that it is not refused."""
+    since = math.ceil(changed_at + 1)
     eventually(lambda: time.time() > since)
     enough = len(site.feeder.delivered) + site.project.config["refit"]["min_rows"] + 100
     eventually(lambda: len(site.feeder.delivered) > enough)
-    site.request("refit", "--since", since)
+    site.request(command, "--since", since)
 
 
 def catch_up(site):
@@ -60,6 +72,32 @@ def kill_at(site, step=None, cause=Site.drift):
         site.check()
     site.settle(held and "kill at a step")
     return bool(held)
+
+
+def kill_in_a_return(site, step):
+    """A drift is refitted, and then its cause ends. The stored vectors change meanwhile."""
+    site.drift()
+    site.settle(seconds=UNHURRIED_SECONDS)
+    site.add_vectors(10)
+    return kill_at(site, step, Site.mend)
+
+
+def kill_in_an_accept(site, step):
+    site.drift()
+    site.settle(seconds=UNHURRIED_SECONDS)
+    return kill_at(site, step, accept)
+
+
+def kill_in_a_hold(site):
+    """Every process is replaced while the candidate waits, which the watchers must have shown."""
+    site.drift()
+    holding = 'job_info{kind="refit",phase="holding"}'
+    site.until(
+        lambda scraped: ["promise 7: no watcher shows a hold"] * (not any(holding in s for s in scraped.values()))
+    )
+    for service in site.fleet.services:
+        site.fleet.replace(service)
+    site.settle("kills in a hold")
 
 
 def kill_at_random(site, kills):

@@ -18,16 +18,21 @@ class World:
     def __init__(self, seed):
         self._random = np.random.default_rng(seed)
         self._stored = self._plane()
-        self._live = self._plane()
+        self.drift()
 
     def drift(self):
-        self._live = self._plane()
+        self.regime = self._plane(), 0
+
+    def shift(self):
+        """Live rows move within their plane."""
+        self.regime = self.regime[0], np.array([2.5, 0])
 
     def stored(self, count):
         return self._random.normal(size=(count, 2)) @ self._stored + self._random.normal(0, 0.1, (count, WIDTH))
 
     def live(self, count):
-        return self.stored(count) + self._random.normal(size=(count, 2)) @ self._live
+        plane, centre = self.regime
+        return self.stored(count) + (centre + self._random.normal(size=(count, 2))) @ plane
 
     def _plane(self):
         return self._random.normal(size=(2, WIDTH))

@@ -1,4 +1,4 @@
-"""The six promises, as checks from outside. A failure begins with the number of the promise that was broken."""
+"""The seven promises, as checks from outside. A failure begins with the number of the promise that was broken."""
 
 import time
 from collections import Counter, defaultdict
@@ -111,7 +111,8 @@ class Pin:
 class History:
     """3 and 4, from the ledger: a promotion for each drift and no more, and one outcome for each request."""
 
-    def __init__(self, location):
+    def __init__(self, location, on_entry):
+        self._on_entry = on_entry
         self._store, self._next = Store(location), 1
         self._state = None
         self.owed = 0  # automatic promotions
@@ -128,7 +129,9 @@ class History:
             for result in entry.event.ended:
                 assert result.job not in self.outcomes, f"promise 4: job {result.job} has a second outcome: {result}"
                 self.outcomes[result.job] = result
-            if before and before.pin not in (None, entry.state.pin) and entry.event.job not in self.acknowledged:
+            moved = before and before.pin not in (None, entry.state.pin) and entry.event.job not in self.acknowledged
+            self._on_entry(entry, by_itself=bool(moved))
+            if moved and entry.state.pin != before.anchor:
                 self.promotions += 1
                 assert self.promotions <= self.owed, f"promise 3: no drift called for {entry.state.pin}: {entry.event}"
         return self._state
@@ -193,3 +196,42 @@ class Health:
                 yield "promise 6: a watcher has judged no window since"
         if sum(samples.get("source_partitions", 0) for samples in scraped.values()) != self._feeder.partitions:
             yield "promise 6: the watchers do not share the partitions between them"
+
+
+class Incidents:
+    """7. An automatic refit waits for people to hear, shows until it is accepted, and is undone when its cause ends."""
+
+    def __init__(self, world, promote_after, true_clock):
+        self._world, self._wait, self._true_clock = world, promote_after, true_clock
+        self._regimes = {"v1": world.regime}  # of each version that a person chose
+        self._chosen = self._pin = "v1"
+        self._drifted_at, self._mended = 0, False
+        self.returns = 0
+
+    def drift(self):
+        self._drifted_at, self._mended = time.time(), False
+
+    def mend(self):
+        """Traffic goes back to what it was when a person last chose a version."""
+        self._world.regime, self._mended = self._regimes[self._chosen], True
+
+    def note(self, entry, by_itself):
+        event, pin = entry.event, entry.state.pin
+        assert not (self._mended and event.event == "fitted"), f"promise 7: the mend made {event.version}"
+        if by_itself and pin == self._chosen:
+            assert self._mended, f"promise 7: the pin went back to {pin} while the drift went on"
+            self.returns += 1
+        elif by_itself and self._true_clock:
+            waited = entry.time - self._drifted_at
+            assert waited >= self._wait, f"promise 7: {pin} was pinned {waited:.1f} s into a wait of {self._wait} s"
+        elif not by_itself and event.event in ("promoted", "rolled_back", "accepted"):
+            self._chosen, self._mended = pin, False
+            self._regimes.setdefault(pin, self._world.regime)
+        self._pin = pin
+
+    def pending(self, scraped):
+        unaccepted = self._pin != self._chosen
+        if self._mended and unaccepted:
+            yield f"promise 7: the cause has ended, and {self._pin} is still pinned in place of {self._chosen}"
+        if any(samples and samples.get("pin_unaccepted") != unaccepted for samples in scraped.values()):
+            yield f"promise 7: the metrics do not show that {self._pin} is {'un' * unaccepted}accepted"

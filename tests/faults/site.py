@@ -10,14 +10,14 @@ import numpy as np
 from tests.faults.feeder import Feeder, World
 from tests.faults.fleet import Fleet
 from tests.faults.gate import Gate
-from tests.faults.promises import RECOVERY_SECONDS, Health, History, Pin, RawData, Rows
+from tests.faults.promises import RECOVERY_SECONDS, Health, History, Incidents, Pin, RawData, Rows
 from tests.services.clock import clock_environment
 from tests.support.daemon import Project
 from tests.support.targets import ParquetPlace, PgvectorPlace
 from tests.support.traffic import kafka_source
 
 GRACE_SECONDS = 15
-REFIT = {"min_rows": 600, "cooldown": 0, "max_per_day": 10**6, "recall_tolerance": 1, "promote_after": 1}
+REFIT = {"min_rows": 600, "cooldown": 0, "max_per_day": 10**6, "recall_tolerance": 1}
 QUICK_REFIT = {"lease": 2, "sync_every": 2, "grace": GRACE_SECONDS}
 QUICK_GROUP = {"session_timeout_ms": 3000, "heartbeat_interval_ms": 500}
 
@@ -27,7 +27,7 @@ class Site:
     the watchers run the jobs. `quick` shortens the lease and the group's timeouts.
     """
 
-    def __init__(self, folder, seed, broker, postgres, s3=None, quick=True, own_clock=False):
+    def __init__(self, folder, seed, broker, postgres, s3=None, quick=True, own_clock=False, promote_after=1):
         self.random = random.Random(seed)
         self.world = World(self.random.getrandbits(64))
         self.broker, self.postgres, self.s3 = broker, postgres, s3
@@ -42,10 +42,13 @@ class Site:
             model={"components": 4},
             window={"rows": 50, "seconds": 0},
             detect={"min_rise": 1},
-            refit=REFIT | (QUICK_REFIT if quick else {}) | {"runner": "worker" if s3 else "inline"},
+            refit=REFIT
+            | (QUICK_REFIT if quick else {})
+            | {"runner": "worker" if s3 else "inline", "promote_after": promote_after},
             reproject=[place.settings | {"name": name} for name, place in self.places.items()],
         )
         self.clock = folder / "clock" if own_clock else None
+        self.incidents = Incidents(self.world, promote_after, true_clock=not own_clock)
         self.faults, self.recoveries, self.steps = Counter(), [], []
         self._began, self.drifted_at = time.monotonic(), time.time()
 
@@ -60,7 +63,10 @@ class Site:
             self.feeder.start()
             stack.callback(self.feeder.stop)
             self.rows, self.health = Rows(self.fleet, self.feeder), Health(self.fleet, self.feeder)
-            self.pin, self.history = Pin(self.store, self.places, GRACE_SECONDS), History(self.store)
+            self.pin, self.history = (
+                Pin(self.store, self.places, GRACE_SECONDS),
+                History(self.store, self.incidents.note),
+            )
             self.raw = RawData(self.places)
             for kind in ["watcher"] * 2 + ["worker"] * 2 * bool(self.s3):
                 self.fleet.add(kind)
@@ -75,8 +81,13 @@ class Site:
 
     def drift(self):
         self.history.owed += 1
+        self.incidents.drift()
         self.world.drift()
         self.drifted_at = time.time()
+
+    def mend(self):
+        self.history.read()
+        self.incidents.mend()
 
     def request(self, *command):
         """Returns the job that the command line acknowledged."""
@@ -117,7 +128,7 @@ class Site:
         self.until(lambda scraped: [] if all(s and test(s) for s in scraped.values()) else trouble, 45, readable)
 
     def settle(self, fault=None, seconds=RECOVERY_SECONDS):
-        """A fault has just ended. Check all six promises."""
+        """A fault has just ended. Check all seven promises."""
         ended, before = time.monotonic(), self.health.scrape()
         sent, taken = len(self.feeder.delivered), self.rows.taken()
 
@@ -126,6 +137,7 @@ class Site:
             yield from self.rows.pending(sent, taken, scraped)
             yield from self.pin.pending()
             yield from self.history.pending()
+            yield from self.incidents.pending(scraped)
             yield from self.health.pending(state, before, scraped)
 
         self.until(pending, seconds)
@@ -141,6 +153,7 @@ class Site:
         return (
             f"{self.faults.total()} faults {dict(self.faults)}, {self.fleet.kills} SIGKILLs, "
             f"{self.rows.checked:,} rows, {history.promotions} promotions for {history.owed} drifts, "
+            f"{self.incidents.returns} returns, "
             f"{len(history.acknowledged)} requests, {history.events['taken_over']} takeovers, "
             f"{history.events['failed']} failed jobs, {self.pin.reads} generations read again; "
             f"recovery median {np.median(times):.1f} s, longest {max(times):.1f} s"

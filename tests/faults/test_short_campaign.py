@@ -1,6 +1,7 @@
 """Each kind of fault once. `make campaign` repeats them, at every step of a job and with other seeds."""
 
 from tests.faults import faults
+from tests.faults.site import Site
 
 
 def test_killed_frozen_and_overruled_runners(open_site):
@@ -10,6 +11,13 @@ def test_killed_frozen_and_overruled_runners(open_site):
     faults.kill_at(site, cause=faults.forced_refit)
     faults.freeze_at(site)
     faults.roll_back(site)
+
+
+def test_kills_in_a_hold_a_return_and_an_accept(open_site):
+    site = open_site("folder", promote_after=6)
+    faults.kill_in_a_hold(site)
+    faults.kill_at(site, site.random.randrange(3), Site.mend)
+    faults.kill_at(site, site.random.randrange(3), faults.accept)
 
 
 def test_a_failing_broker(open_site):

@@ -63,28 +63,28 @@ def throw(error):
     raise error
 
 
-def each_write(tmp_path, after, fault):
-    """Sites on which an automatic refit met the fault at its first write, at its second, and so on."""
+def each_write(tmp_path, after, fault, cause=lambda site: site.ask(site.send(drifted(1000))), fewest=8):
+    """Sites on which the job that `cause` starts met the fault at its first write, at its second, and so on."""
     for nth in range(1, 30):
         site = Site(tmp_path / str(nth), corpus=True, refit={"grace": 0})
         site.fit()
-        site.ask(site.send(drifted(1000)))
+        cause(site)
         objects = Faulty(str(site.store), nth, after, partial(fault, site))
         with contextlib.suppress(Died, Unavailable):
             work(site, objects)
         if not objects.struck:
-            assert nth > 8
+            assert nth > fewest
             return
         yield site
     raise AssertionError("the job never ends")
 
 
-def assert_settled(site):
+def assert_settled(site, parent="v1"):
     site.clock.offset += 60
     work(site)
     assert (site.state.job, site.state.waiting, site.state.published) == (None, None, True)
     assert site.events.count("promoted") == 2, site.events
-    assert site.assert_whole().provenance.parent == "v1"
+    assert site.assert_whole().provenance.parent == parent
     requested = {entry.event.job for entry in site.ledgered.ledger.entries() if entry.event.job}
     ended = [result.job for entry in site.ledgered.ledger.entries() for result in entry.event.ended]
     assert sorted(ended) == sorted(requested)
@@ -95,6 +95,19 @@ def test_a_runner_that_dies_after_any_write_is_succeeded(tmp_path):
         site.assert_whole()
         assert_settled(site)
         assert site.events.count("fitted") == 1
+
+
+def test_a_runner_that_dies_after_any_write_of_a_return_is_succeeded(tmp_path):
+    def mend(site):
+        site.drift(drifted(1000))
+        site.add_vectors("b", healthy(30))
+        site.send(healthy(600))
+        site.clock.offset += 60
+
+    for site in each_write(tmp_path, True, lambda site: throw(Died), mend, fewest=6):
+        site.assert_whole(current=False)
+        assert_settled(site, parent=None)
+        assert (site.state.pin, site.events.count("returned"), site.versions) == ("v1", 1, ["v1", "v2"])
 
 
 def test_a_lost_reply_to_any_write_promotes_once(tmp_path):
