@@ -1,5 +1,6 @@
 """`driftmon backtest`."""
 
+import logging
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -43,6 +44,8 @@ def backtest_command(
     backtest: Backtest | LoopBacktest = Backtest(model, LoopSettings(config.refit, config.window, config.detect))
     if loop:
         backtest = LoopBacktest(Store(config.store), str(model.version), config)
+        for name in "monitor.jobs", "monitor.refit":  # each outcome is printed with its window
+            logging.getLogger(name).setLevel(logging.ERROR)
         if not time:
             tell(f"without --time, each window is taken to last {Duration(backtest.window_seconds)}")
     table = _Table(timed=bool(time), loop=loop)
