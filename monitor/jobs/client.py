@@ -58,14 +58,14 @@ def submit_job(store: Store, spec: JobSpec, submit: Transition, seen: Entry | No
 def wait_for_job(store: Store, config: Config, job: Job, here: bool, report: Report = lambda status: None) -> JobResult:
     """Returns the job's recorded outcome, once any views have followed it. With `here`, this process may run it."""
     with _Waiter(store, config, here, report) as waiter:
-        waiter.keep(job.id)
+        waiter.until_ended(job.id)
         result = store.result(job.id, since=job.id)
         if result is None:
             raise Corrupt(f"job {job.id} has left the ledger of {store.location} without an outcome")
         state = store.state()
         if not state.published and state.job and state.job.spec.trigger == "routine":
             try:
-                waiter.keep(state.job.id)
+                waiter.until_ended(state.job.id)
             except (NoRunner, Unavailable) as error:
                 log.warning("the targets' views may not follow the pin yet: %s", error)
             if (failure := store.state().sync_failure) and failure.job == state.job.id:
@@ -92,9 +92,9 @@ class _Waiter:
             with suppress(DriftmonError):  # the ledger has the outcome; only the unforeseen is raised
                 self._running.result()
 
-    def keep(self, job_id: int) -> None:
+    def until_ended(self, job_id: int) -> None:
         """Return when the job is no longer in hand."""
-        reached = attended = time.monotonic()
+        reached = had_runner = time.monotonic()
         while True:
             try:
                 job = self._store.state().job
@@ -103,16 +103,16 @@ class _Waiter:
                 status = job_status(self._store, job)
                 if not (self._here and status.phase == "requested"):
                     self._report(status)
-                self._lend_a_hand(job)
+                self._run_or_wait(job)
                 reached = time.monotonic()
-                attended = reached if self._here or status.phase == "running" else attended
-                self._check_attended(status, reached - attended)
+                had_runner = reached if self._here or status.phase == "running" else had_runner
+                self._require_runner(status, reached - had_runner)
             except Unavailable:
                 if time.monotonic() - reached > self._config.refit.retry_for:
                     raise
                 time.sleep(_POLL_SECONDS)
 
-    def _lend_a_hand(self, job: Job) -> None:
+    def _run_or_wait(self, job: Job) -> None:
         if not self._here:
             time.sleep(_POLL_SECONDS)
             return
@@ -128,7 +128,7 @@ class _Waiter:
         with closing(Runner(self._store, self._config, self._stop)) as runner:
             return runner.take(job)
 
-    def _check_attended(self, status: JobStatus, seconds: float) -> None:
+    def _require_runner(self, status: JobStatus, seconds: float) -> None:
         patience = self._config.refit.lease * (3 if status.phase == "stalled" else 1)
         if seconds > patience:
             raise NoRunner(

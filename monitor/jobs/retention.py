@@ -8,7 +8,7 @@ _SLACK_SECONDS = 60
 
 
 def gaps(last: MaintenanceReport | None, now: float, config: RefitConfig) -> tuple[Gap, ...]:
-    """The stretches without surveys that still matter. Downtime and a jump look alike, and neither counts."""
+    """The stretches without maintenance that still matter. Downtime and a jump look alike, and neither counts."""
     if last is None:
         return ((0, now),)
     found = [(start, end) for start, end in last.gaps if _edge(last.gaps, now, config.grace) < end <= now]

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from monitor.config.root import Config
 from monitor.errors import InputError, Refused
 from monitor.refit.ignored import WithoutIgnored
 from monitor.refit.readback import Readback
@@ -29,10 +28,6 @@ def fewest_rows(spec: JobSpec, settings: LoopSettings) -> int:
     return min(settings.refit.min_rows, settings.window.rows) if spec.kind == "accept" else settings.refit.min_rows
 
 
-def require_record_times(config: Config, since: float | None, until: float | None = None) -> None:
-    require_times(not config.source.file, since, until)
-
-
 def require_times(timed: bool, since: float | None, until: float | None = None) -> None:
     """A source without record times would ignore the times that a person gave."""
     if not timed and (since, until) != (None, None):
@@ -40,8 +35,8 @@ def require_times(timed: bool, since: float | None, until: float | None = None) 
         raise InputError(f"{option} goes by record time, which the lines of a file source do not have")
 
 
-def size(extent: OffsetRanges) -> int:
-    return sum(map(len, extent.values()))
+def size(ranges: OffsetRanges) -> int:
+    return sum(map(len, ranges.values()))
 
 
 def eligible(
@@ -50,18 +45,18 @@ def eligible(
     """The source without the ignored spans, and the true offsets that the spec allows. Raises TooFewRows."""
     if spec.trigger == "person":
         require_times(readback.timed, spec.since, spec.until)
-    extent = readback.replay.extent(spec.since, spec.until)
+    ranges = readback.replay.extent(spec.since, spec.until)
     if spec.offsets:
-        extent = _from_onset(readback.replay.extent(), extent, spec)
+        ranges = _from_onset(readback.replay.extent(), ranges, spec)
     if state.setback and spec.trigger in ("drifted", "shifted"):
         # Rows that have failed a gate once would spoil every later attempt.
-        extent |= _from(extent, state.setback.offsets)
+        ranges |= _from(ranges, state.setback.offsets)
     replay = without_ignored(readback, state)
-    left, least = replay.closed_up(extent), fewest_rows(spec, settings)
+    left, least = replay.closed_up(ranges), fewest_rows(spec, settings)
     # Where there are offsets enough, nothing is read: the sample counts its rows anyway.
     if size(left) < least and (found := round(size(left) * readback.rows_per_message(replay, left, ()))) < least:
         raise TooFewRows(found, spec, settings, bool(state.ignored))
-    return replay, extent
+    return replay, ranges
 
 
 def without_ignored(readback: Readback, state: LedgerState) -> WithoutIgnored:
@@ -77,10 +72,10 @@ def _from_onset(retained: OffsetRanges, by_time: OffsetRanges, spec: JobSpec) ->
     return {partition: span[max(len(span) - typical, 0) :] for partition, span in retained.items()} | known
 
 
-def _from(extent: OffsetRanges, offsets: Mapping[int, int]) -> OffsetRanges:
+def _from(ranges: OffsetRanges, offsets: Mapping[int, int]) -> OffsetRanges:
     """An offset past the end belongs to a topic that has since been made again, and is ignored."""
     return {
         partition: range(max(span.start, offsets[partition]), span.stop)
-        for partition, span in extent.items()
+        for partition, span in ranges.items()
         if offsets.get(partition, span.stop + 1) <= span.stop
     }

@@ -29,9 +29,9 @@ class Readback:
     # Over some offsets of a replay, and given a model's columns.
     rows_per_message: Callable[[Replay, Mapping[int, range], Iterable[str]], float]
 
-    def offsets_for(self, rows: int, replay: Replay, extent: Mapping[int, range], features: Features) -> int:
-        """About how many of the extent's offsets hold so many rows."""
-        return max(int(rows / self.rows_per_message(replay, extent, features.columns)), 1)
+    def offsets_for(self, rows: int, replay: Replay, ranges: Mapping[int, range], features: Features) -> int:
+        """About how many of these offsets hold so many rows."""
+        return max(int(rows / self.rows_per_message(replay, ranges, features.columns)), 1)
 
     def decode(
         self, features: Features, batches: Iterable[Messages], progress: Callable[[int], None] = lambda done: None
@@ -55,8 +55,8 @@ def open_readback(source: SourceConfig) -> Readback:
     if not (source.kafka or source.file):
         raise InputError("rows are read back from `source`, and the config names none; give --config")
 
-    def count(replay: Replay, extent: Mapping[int, range], names: Iterable[str]) -> float:
-        return rows_per_message(replay, extent, source, names)
+    def count(replay: Replay, ranges: Mapping[int, range], names: Iterable[str]) -> float:
+        return rows_per_message(replay, ranges, source, names)
 
     return Readback(open_replay(source), partial(_decoder, source), not source.file, count)
 

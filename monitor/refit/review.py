@@ -20,10 +20,10 @@ def newest_windows(readback: Readback, features: Features, settings: LoopSetting
     """The last `patience` windows, sampled where their span holds more than their count. Empty if rows are lacking."""
     replay, patience, window = readback.replay, settings.detect.patience, settings.window
     count = min(patience * window.rows, settings.most_rows(features.width))
-    extent = replay.extent()
-    ranges = newest(replay, extent, count)
+    retained = replay.extent()
+    ranges = newest(replay, retained, count)
     if (limit := readback.offsets_for(count, replay, ranges, features)) != count:
-        ranges = newest(replay, extent, limit)
+        ranges = newest(replay, retained, limit)
     if readback.timed and window.seconds:
         ranges = max(ranges, replay.extent(since=now - patience * window.seconds), key=size)
     rows, _ = readback.decode(features, read_sample(replay, ranges, limit))

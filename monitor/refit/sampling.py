@@ -54,12 +54,12 @@ def read_eligible(
     """
     least, limit = fewest_rows(spec, settings), settings.most_rows(model.features.width)
     replay, allowed = eligible(readback, settings, spec, state)
-    extent = replay.closed_up(allowed)
-    latest = extent if _bounded(spec) else newest(replay, extent, limit)
+    ranges = replay.closed_up(allowed)
+    latest = ranges if _bounded(spec) else newest(replay, ranges, limit)
     limit = readback.offsets_for(limit, replay, latest, model.features)
-    extent = latest if _bounded(spec) or size(latest) == min(size(extent), limit) else newest(replay, extent, limit)
-    total = min(size(extent), limit)
-    rows, origins = readback.decode(model.features, _read(replay, extent, limit), lambda done: progress(done, total))
+    ranges = latest if _bounded(spec) or size(latest) == min(size(ranges), limit) else newest(replay, ranges, limit)
+    total = min(size(ranges), limit)
+    rows, origins = readback.decode(model.features, _read(replay, ranges, limit), lambda done: progress(done, total))
     # Offsets that hold no row, such as transaction markers, are excused once there is no room to read more.
     if len(rows) < (least if total < limit else least // 4):
         raise TooFewRows(len(rows), spec, settings, bool(state.ignored))
@@ -115,14 +115,14 @@ def _try_again_from(parent: Model, rows: Rows, start: int, settings: LoopSetting
     return len(rows) - least // 3 if trending(parent, rows[start:], settings.detect) else None
 
 
-def _read(replay: Replay, extent: OffsetRanges, limit: int) -> Iterator[Messages]:
+def _read(replay: Replay, ranges: OffsetRanges, limit: int) -> Iterator[Messages]:
     """The gates judge the very newest rows, so the last fifth of a sample is read whole."""
-    if size(extent) > limit:
-        tail = newest(replay, extent, limit // 5)
-        older = {p: span[: len(span) - len(tail.get(p, ()))] for p, span in extent.items()}
+    if size(ranges) > limit:
+        tail = newest(replay, ranges, limit // 5)
+        older = {p: span[: len(span) - len(tail.get(p, ()))] for p, span in ranges.items()}
         yield from read_sample(replay, older, limit - size(tail))
-        extent = tail
-    yield from read_sample(replay, extent, limit)
+        ranges = tail
+    yield from read_sample(replay, ranges, limit)
 
 
 def _ranges(origins: NDArray[np.int64]) -> OffsetRanges:

@@ -30,10 +30,10 @@ def test_the_pin_goes_back_with_its_projections_caught_up_whatever_the_cooldown(
 
 
 def test_it_goes_back_though_the_pin_finds_those_rows_healthy(tmp_path):
-    def rows(count, seed, stray):
+    def rows(count, seed, third):
         """A third factor, which the anchor's rows lack, leaves them inside the successor's axes."""
         values = factor_rows(count, factors=2, seed=seed)
-        return values + stray * np.random.default_rng(seed + 100).normal(size=(count, 1)) * np.linspace(-1, 1, 10)
+        return values + third * np.random.default_rng(seed + 100).normal(size=(count, 1)) * np.linspace(-1, 1, 10)
 
     site = Site(tmp_path)
     site.fit(rows(4000, 0, 0))

@@ -139,13 +139,13 @@ def test_nothing_is_built_on_a_damaged_entry(tmp_path, damage, message):
 
 
 def test_a_gap_neither_hides_the_newest_entry_nor_passes_unnoticed(tmp_path):
-    follower, writer = Store(str(tmp_path)), Store(str(tmp_path))
-    follower.ledger.append(count)
+    reader, writer = Store(str(tmp_path)), Store(str(tmp_path))
+    reader.ledger.append(count)
     writer.ledger.append(count)
     writer.ledger.append(count)
     (tmp_path / "ledger" / "0000000002.json").unlink()
     assert Store(str(tmp_path)).state().swept == 3
-    assert follower.ledger.append(count).number == 4
+    assert reader.ledger.append(count).number == 4
     with pytest.raises(Corrupt, match="missing"):
         list(writer.ledger.entries())
 

@@ -52,20 +52,20 @@ def test_load_names_what_is_wrong(tmp_path):
 def test_a_follower_keeps_to_the_pin_and_outlasts_damage(tmp_path):
     site = Site(tmp_path, corpus=True)
     site.fit()
-    with follow(site.store, every=0.02) as follower:
-        first = follower.model
-        assert follower.refresh() is first
+    with follow(site.store, every=0.02) as reader:
+        first = reader.model
+        assert reader.refresh() is first
         site.add_vectors("b", healthy(50))
         site.ok("sync")
-        eventually(lambda: len(follower.model.projections["corpus"]) == 2)
+        eventually(lambda: len(reader.model.projections["corpus"]) == 2)
         site.fit(drifted(1000), promote=True)
-        eventually(lambda: follower.model.version == "v2")
-        assert follower.model.projections == site.assert_whole().projections
+        eventually(lambda: reader.model.version == "v2")
+        assert reader.model.projections == site.assert_whole().projections
         assert (first.version, len(first.projections["corpus"])) == ("v1", 1)
 
         junk = site.store / "ledger" / f"{len(site.events) + 1:010}.json"
         junk.write_text("junk")
-        assert "damaged" in eventually(lambda: follower.error)
-        assert follower.model.version == "v2"
+        assert "damaged" in eventually(lambda: reader.error)
+        assert reader.model.version == "v2"
         junk.unlink()
-        eventually(lambda: follower.error is None)
+        eventually(lambda: reader.error is None)
