@@ -1,4 +1,4 @@
-"""A whole installation under steady traffic: two watchers, their runners, a store, a Parquet target and PostgreSQL."""
+"""A whole installation under steady traffic: two watchers, their runners, a store, and three kinds of target."""
 
 import contextlib
 import random
@@ -13,7 +13,7 @@ from tests.faults.gate import Gate
 from tests.faults.promises import RECOVERY_SECONDS, Health, History, Incidents, Pin, RawData, Rows
 from tests.services.clock import clock_environment
 from tests.support.daemon import Project
-from tests.support.targets import ParquetPlace, PgvectorPlace
+from tests.support.targets import FaissPlace, ParquetPlace, PgvectorPlace
 from tests.support.traffic import kafka_source
 
 GRACE_SECONDS = 15
@@ -34,7 +34,11 @@ class Site:
         self.topic = broker.topic(4)
         self.root = s3.bucket() if s3 else folder / "data"
         self.store = f"{self.root}/state"
-        self.places = {"files": ParquetPlace(folder, self.root), "table": PgvectorPlace(folder, postgres)}
+        self.places = {
+            "files": ParquetPlace(folder, self.root),
+            "table": PgvectorPlace(folder, postgres),
+            "index": FaissPlace(folder, f"{self.root}/faiss"),
+        }
         self.project = Project(
             folder,
             store=self.store,
