@@ -26,6 +26,7 @@ _COMMANDS = (
     control.refit_command,
     control.rollback_command,
     control.promote_command,
+    control.accept_command,
     control.ignore_command,
     control.cancel_command,
     control.pause_command,

@@ -14,6 +14,7 @@ from monitor.cli.times import format_time
 from monitor.config.root import Config
 from monitor.config.values import Duration, ago
 from monitor.jobs.pins import rollback_target
+from monitor.model.upgrade import ADVICE
 from monitor.refit.policy import obstacle
 from monitor.store import status as summary
 from monitor.store.records import Entry, LedgerState
@@ -29,6 +30,7 @@ def status_command(config: Config, as_json: Json = False) -> None:
     lines = [
         ("store", store.location),
         *_pin(found, state, now),
+        *_outdated(store, state),
         *_jobs(found, now),
         *_refits(found, state, config, now),
         *(("ignored", f"{format_time(span.since)} to {format_time(span.until)}") for span in found.ignored[-5:]),
@@ -86,6 +88,11 @@ def _pin(found: summary.StoreStatus, state: LedgerState, now: float) -> Iterator
             "candidate",
             f"{found.candidate}; `driftmon promote {found.candidate}` pins it, `driftmon cancel` discards it",
         )
+
+
+def _outdated(store: Store, state: LedgerState) -> Iterator[Line]:
+    if state.pin and store.artefact_format(state.pin) == 1:
+        yield "upgrade", f"{state.pin} {ADVICE}"
 
 
 def _jobs(found: summary.StoreStatus, now: float) -> Iterator[Line]:

@@ -115,10 +115,14 @@ class Execution:
         return self._stage(state, result)
 
     def _attempt(self, state: LedgerState, targets: Sequence[Target]) -> "Passed | Declined | Deferred":
+        from monitor.refit.acceptance import try_accept
         from monitor.refit.pipeline import RefitPipeline
 
         store, spec = self._store, self._job.spec
         with contextlib.closing(self._open_readback()) as readback:
+            if spec.kind == "accept":
+                pin = store.model(store.pin(state), state)
+                return try_accept(self._settings, pin, state, spec, readback, self._lease)
             return RefitPipeline(self._settings, store, state, spec, readback, targets, self._lease).run()
 
     def _stage(self, state: LedgerState, passed: "Passed") -> str:

@@ -41,7 +41,7 @@ def trending(parent: Model, rows: Rows, detect: DetectConfig) -> bool:
     """Whether a signal moves one way through the thirds of the rows, by far more than it does in healthy traffic."""
     edges = [len(rows) * i // 3 for i in range(4)]
     thirds = [judge(parent, rows[start:stop], detect) for start, stop in pairwise(edges)]
-    signal = next((name for name in ("error", *thirds[-1].exceeded) if name in thirds[-1].exceeded), None)
+    signal = next((name for name in thirds[-1].exceeded if thirds[-1].readings[name].additive), None)
     if signal is None or not all(signal in third.readings for third in thirds):
         return False
     first, middle, last = (third.readings[signal] for third in thirds)

@@ -8,12 +8,15 @@ from monitor.detection.verdict import Verdict
 from monitor.model.detector import WindowedDetector, judge
 from monitor.model.model import Model
 from monitor.model.refit import relative_error
+from monitor.model.sensitivity import looseness
 from monitor.refit.settings import LoopSettings
 from monitor.schema.batch import Batch
 from monitor.schema.rows import Rows
 from monitor.store.records import Gate, Trigger
 
 MAX_RATIO = 0.9
+# An honest refit on unordered rows gives about 1. At 2, a doubling that the anchor would just see goes unseen.
+MAX_LOOSENESS = 2.0
 _HUGE = 1e9
 _MOST_VALUES = 1 << 21
 
@@ -76,7 +79,7 @@ def quality(parent: Model, rows: Rows, newest: Verdict, settings: LoopSettings) 
 def _wild_features(parent: Model, rows: Rows) -> list[tuple[str, float]]:
     """Those with too few wild values for a window's sample to show, yet more than a fit would leave out."""
     values = sample(rows.valid().values, _MOST_VALUES // parent.features.width)
-    shares = parent.baseline.columns.wild(parent.pca.scaled(values), slice(None)).sum(axis=0) / max(len(values), 1)
+    shares = parent.baseline.profile.wild(parent.pca.scaled(values), slice(None)).sum(axis=0) / max(len(values), 1)
     found = [(parent.features.names[i], float(shares[i])) for i in np.flatnonzero((shares > 0.008) & (shares < 0.1))]
     return found if len(found) <= max(parent.features.width // 2, 1) else []
 
@@ -98,3 +101,13 @@ def better(candidate: Model, parent: Model, held_out: Rows, trigger: Trigger, de
         why = f"the data is still changing: under the candidate, the newest rows' {_against_limit(verdict, signal)}"
         return Gate("better", "failed", why, figures)
     return Gate("better", "passed", f"{found}, and its {_against_limit(verdict, signal)}", figures)
+
+
+def sensitivity(candidate: Model, anchor: Model, settings: LoopSettings) -> Gate:
+    """Each for its own baseline, the candidate's limits are not much looser than the anchor's."""
+    factor = min(looseness(candidate, anchor, settings.window, settings.detect), _HUGE)
+    figures = {"looseness": factor, "max_looseness": MAX_LOOSENESS}
+    found = f"its limits, for their baselines, are up to {factor:.2f} times as loose as {anchor.version}'s"
+    if factor > MAX_LOOSENESS:
+        return Gate("sensitivity", "failed", f"{found}, above {MAX_LOOSENESS:.2g}", figures)
+    return Gate("sensitivity", "passed", found, figures)

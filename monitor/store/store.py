@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from monitor.errors import Corrupt, InputError, Unavailable
+from monitor.model import upgrade
 from monitor.storage.base import Objects
 from monitor.storage.open import open_objects
 from monitor.store.envelope import digest
@@ -99,6 +100,15 @@ class Store:
             provenance = self.model(provenance.parent, state).provenance
         imported = state.versions[provenance.parent].imported if provenance.parent else provenance.origin == "import"
         return RetainedVersion(digest(self._artefact(version, state)), imported)
+
+    def artefact_format(self, version: str) -> int | None:
+        """Without reading the model. None where it is missing, or is no artefact."""
+        try:
+            with self._objects.open(_model_key(version)) as file:
+                head = file.read(upgrade.HEAD)
+        except FileNotFoundError:
+            return None
+        return upgrade.format_of(head) if head.startswith(upgrade.SIGNATURE) else None
 
     def start_from(self, other: "Store", version: str) -> None:
         """Begin an empty store with a copy of another's version as its pin and anchor, and no projections."""

@@ -38,7 +38,7 @@ def test_drift_is_learnt_with_every_gate_on_record_and_the_next_is_caught(tmp_pa
     site.fit()
     site.send(healthy(500))
     outcome = site.drift(drifted(1000))
-    assert results(outcome) == dict.fromkeys(["persistent", "quality", "better", "recall"], "passed")
+    assert results(outcome) == dict.fromkeys(["persistent", "quality", "better", "sensitivity", "recall"], "passed")
     assert all(gate.figures for gate in outcome.gates)
     provenance = site.assert_whole().provenance
     assert (provenance.parent, provenance.stored_rows) == ("v1", 300)

@@ -37,6 +37,11 @@ def test_the_ledger_reads_from_first_to_last(folder, expected):
     assert (status["targets"]["corpus"]["rows"], status["targets"]["corpus"]["rejected"]) == (320, 1)
 
 
+def test_status_says_what_a_model_of_the_first_format_lacks(folder):
+    advised = "v2 was fitted before the distribution signals" in Project(folder).run("status").stdout
+    assert advised == ((folder / "state/models/v2.model").read_bytes()[8] == 1)
+
+
 def test_every_model_gives_the_answers_that_it_gave(folder, expected):
     rows, store = np.load(folder / "rows.npy"), Store(str(folder / "state"))
     for version, answers in expected["versions"].items():
