@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from monitor.cli import backtest, check, control, demo, fit, report, run, score, status, worker
+from monitor.cli import backtest, check, control, demo, explain, fit, report, run, score, status, worker
 from monitor.cli.options import with_config
 from monitor.cli.output import tell
 from monitor.daemon import logs
@@ -17,6 +17,7 @@ _COMMANDS = (
     fit.import_command,
     score.score_command,
     backtest.backtest_command,
+    explain.explain_command,
     report.report_command,
     check.check_command,
     run.run_command,
