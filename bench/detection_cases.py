@@ -1,9 +1,8 @@
-"""The sets that detection is measured on. A set is a few cases, whose windows are pooled."""
+"""A case is training rows and live windows, some of them faulty."""
 
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +11,7 @@ from numpy.random import Generator, default_rng
 from numpy.typing import NDArray
 
 from bench import detection_streams as streams
-from bench.detection_streams import DAY, Floats
-from monitor.config.detect import DetectConfig
+from bench.detection_streams import Floats
 
 DATA = Path(os.environ.get("SHARED_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 INVISIBLE_FAULTS = (3, 9, 15)
@@ -32,13 +30,6 @@ class Case:
     faulty: NDArray[np.bool_]
     kinds: tuple[str, ...] = ()  # of each window's incident, where they were planted
     guilty: tuple[tuple[int, ...], ...] = ()  # the columns that each changed
-
-
-@dataclass(frozen=True)
-class Set:
-    name: str
-    cases: Iterator[Case]
-    floors: tuple[float, float] | None = None  # the most false alarms and misses that are acceptable
 
 
 def tennessee(train: str, other: str) -> Iterator[Case]:
@@ -76,22 +67,3 @@ def generated(stream: Stream, rows: int, window: int, windows: int, seeds: range
         if incidents:
             live, faulty = streams.with_incidents(random, live, train.std(axis=0), window)
         yield Case(train, live, window, faulty)
-
-
-def sets(first_seed: int, seeds: int) -> list[Set]:
-    many = range(first_seed, first_seed + seeds)
-    healthy, troubled = (partial(generated, seeds=many, incidents=flag) for flag in (False, True))
-    quiet = (2 * DetectConfig().false_alarm_rate, 0.0)
-    return [
-        Set("Tennessee Eastman, fitted on `d00_te`", tennessee("d00_te", "d00"), (0.01, 0.05)),
-        Set("Tennessee Eastman, fitted on `d00`", tennessee("d00", "d00_te"), (0.01, 0.05)),
-        Set("Embeddings, 5% from a new topic", embeddings(many[:5]), (0, 0.25)),
-        Set("Independent", healthy(streams.factors, 20_000, 100, 250), quiet),
-        Set("AR(1) at 0.95", healthy(partial(streams.factors, memory=0.95), 20_000, 500, 250), quiet),
-        Set("Seasonal", healthy(streams.seasonal, 14 * DAY, 60, 250), quiet),
-        Set("A nightly job", healthy(streams.nightly, 14 * DAY, 60, 250), quiet),
-        Set("Heavy-tailed", healthy(streams.heavy_tailed, 20_000, 100, 250), quiet),
-        Set("200 features on 3,000 rows", healthy(partial(streams.factors, width=200, rank=10), 3000, 100, 100), quiet),
-        Set("Server telemetry with incidents", troubled(streams.telemetry, 14 * DAY, 60, 335)),
-        Set("Pump sensors with incidents", troubled(streams.sensors, 5000, 50, 200)),
-    ]

@@ -23,7 +23,6 @@ _LEFT_OUT = {
 
 @dataclass(frozen=True)
 class Split:
-    name: str
     train: Floats
     live: Floats
 
@@ -37,13 +36,13 @@ def table(name: str) -> tuple[Floats, dict[str, np.ndarray]]:
 
 def unordered(name: str, rows: int, seed: int) -> Split:
     train, live = np.split(default_rng(seed).permutation(table(name)[0]), [rows])
-    return Split(name, train, live[: 30 * WINDOW])
+    return Split(train, live[: 30 * WINDOW])
 
 
 def beijing(years: int = 3, until: int = 5) -> Split:
     values, columns = table("beijing")
     year = columns["year"] - 2010
-    return Split("beijing", values[year < years], values[(year >= years) & (year < until)])
+    return Split(values[year < years], values[(year >= years) & (year < until)])
 
 
 def flights(parity: int) -> Split:
@@ -52,7 +51,7 @@ def flights(parity: int) -> Split:
     dates = np.array([text[:10] for text in columns["time_hour"]], dtype="datetime64[D]")
     order = np.argsort(dates, kind="stable")
     trained = ((dates - dates.min()).astype(int) // 7 % 2 == parity)[order]
-    return Split("flights", values[order][trained], values[order][~trained])
+    return Split(values[order][trained], values[order][~trained])
 
 
 def planted(split: Split, random: Generator, each: int) -> Case:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.random import default_rng
+from numpy.random import Generator, default_rng
 from sklearn.cluster import KMeans
 
 from bench.detection_cases import Case, read_embeddings
+from bench.detection_streams import Floats
 
 WINDOW = 1000
 TOPICS = 40
@@ -18,31 +19,27 @@ def topic_incidents(seeds: range, each: int) -> Iterator[Case]:
     topics = KMeans(TOPICS, n_init=1, random_state=0).fit_predict(banking)
     for random in map(default_rng, seeds):
         trained, others = np.split(random.permutation(len(banking)), [8000])
+        made = [pair for _ in range(each) for pair in _windows(random, banking[others], topics[others], travel).items()]
+        kinds, windows = zip(*made, strict=True)
+        yield Case(banking[trained], np.vstack(windows), WINDOW, np.array(kinds) != "", kinds)
 
-        def drawn(allowed: np.ndarray = others, count: int = WINDOW, random=random) -> np.ndarray:
-            return banking[random.choice(allowed, count, replace=False)]
 
-        def mixed(rows: np.ndarray, allowed: np.ndarray = others, random=random) -> np.ndarray:
-            return random.permutation(np.vstack([rows, drawn(allowed, WINDOW - len(rows))]))
+def _windows(random: Generator, rows: Floats, topics: np.ndarray, travel: Floats) -> dict[str, Floats]:
+    def drawn(pool: Floats = rows, count: int = WINDOW) -> Floats:
+        return random.choice(pool, count, replace=False)
 
-        def surge(others: np.ndarray = others, random=random) -> np.ndarray:
-            sizes = np.bincount(topics[others], minlength=TOPICS)
-            own = topics[others] == random.choice(np.flatnonzero(sizes >= 125))
-            return mixed(
-                drawn(others[own], 100 + round(0.9 * WINDOW * own.mean()) if own.sum() > 150 else 122), others[~own]
-            )
+    def mixed(some: Floats, pool: Floats = rows) -> Floats:
+        return random.permutation(np.vstack([some, drawn(pool, WINDOW - len(some))]))
 
-        windows, kinds = [], []
-        for _ in range(each):
-            made = {
-                "": drawn(),
-                "a 2% new topic": mixed(random.choice(travel, 20, replace=False)),
-                "a known topic gains 10% of traffic": surge(),
-                "a quarter of topics gone": drawn(others[random.permutation(TOPICS)[topics[others]] >= TOPICS // 4]),
-                "5% zeros": mixed(np.zeros_like(banking[:50])),
-                "10% one query": mixed(np.repeat(drawn(count=1), 100, axis=0)),
-                "half the norm": drawn() / 2,
-            }
-            windows += made.values()
-            kinds += made
-        yield Case(banking[trained], np.vstack(windows), WINDOW, np.array(kinds) != "", tuple(kinds))
+    surging = topics == random.choice(np.flatnonzero(np.bincount(topics) >= 0.025 * len(rows)))
+    return {
+        "": drawn(),
+        "a 2% new topic": mixed(drawn(travel, 20)),
+        "a known topic gains 10% of traffic": mixed(
+            drawn(rows[surging], int(100 + 900 * surging.mean())), rows[~surging]
+        ),
+        "a quarter of topics gone": drawn(rows[random.permutation(TOPICS)[topics] >= TOPICS // 4]),
+        "5% zeros": mixed(np.zeros_like(rows[:50])),
+        "10% one query": mixed(np.repeat(drawn(count=1), 100, axis=0)),
+        "half the norm": drawn() / 2,
+    }

@@ -78,7 +78,7 @@ class ShareLimits(Stored, frozen=True):
         """`codes` has a row for each training row, in time order. `shares` takes windows of them, (m, size, ...)."""
         sizes = window_sizes(len(codes), _FEWEST_WINDOWS)
         wander = _FORECAST_WEIGHT * _forecast_error(_windows(codes, max(len(codes) // 1000, 1), shares), design.alike)
-        tables = []
+        tables, shuffled = [], np.random.default_rng(0).permutation(len(codes))
         proven: Array = np.ones(1)
         for size in sizes.tolist():
             windows, separate = _windows(codes, size, shares), len(codes) / size
@@ -86,7 +86,12 @@ class ShareLimits(Stored, frozen=True):
             centre /= np.maximum(windows.rows.sum(axis=0), 1)[:, None]
             dispersion, proven = _dispersion(windows, centre, separate, proven)
             dispersion = _pooled(dispersion, centre, design.alike) * (1 + _SHORT_TRAINING / len(codes))
-            tables.append([centre, *_ends(windows, centre, separate, wander), dispersion])
+            low, high = _ends(windows, centre, separate, wander, dispersion)
+            if not np.all(design.linear):
+                # How often values repeat depends on the order of rows. Traffic that is better mixed is no change.
+                mixed = shares(codes[np.resize(shuffled, (8, min(size, SAMPLE_ROWS)))]).values.mean(axis=0)
+                low, high = np.where(design.linear, [low, high], [np.minimum(low, mixed), np.maximum(high, mixed)])
+            tables.append([centre, low, high, dispersion])
         centre, low, high, dispersion = np.stack(tables, axis=1).astype(np.float32)
         return cls(len(codes), sizes, centre, low * design.falls, np.where(design.rises, high, 1), dispersion)
 
@@ -189,11 +194,13 @@ def _pooled(dispersion: Array, centre: Array, alike: Mask | bool) -> Array:
     return np.where(alike, np.maximum(dispersion, pooled), dispersion)
 
 
-def _ends(windows: Shares, centre: Array, separate: float, wander: Array) -> tuple[Array, Array]:
+def _ends(windows: Shares, centre: Array, separate: float, wander: Array, dispersion: Array) -> tuple[Array, Array]:
     """As far as any window went beyond chance, plus a margin, and then as far again as the level may wander."""
     rows = windows.rows[..., None]
     # On the arcsine scale a share's standard error is the same at any level.
     away, error = _angle(windows.values) - _angle(centre).astype(np.float32), 0.5 / np.sqrt(np.maximum(rows, 1e-6))
+    # Where windows are overdispersed, the highest is one of a few alike, and less of it is chance.
+    error = error * ((1 + 1 / dispersion) / 2).astype(np.float32)
     margin, ends = 1 + _MARGIN + _THIN_MARGIN / separate**0.5, []
     for side in -1, 1:
         end = _share(_angle(centre) + side * margin * (side * away - _CHANCE * error).max(axis=0, initial=0))

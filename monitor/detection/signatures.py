@@ -65,7 +65,10 @@ def _spike(name: str, marginals: Marginals, column: int, values: Array) -> tuple
     value, share, before = top
     # When a count or a code moves as a whole, several values rise together.
     lone = not others or others[0].share - others[0].before < share / 4
-    if lone and ((before < 0.05 and share >= max(0.15, 5 * before)) or share >= max(0.9, before + 0.1)):
+    # A flag or a setting that was nearly constant may move by a step, as a constant may.
+    mode, step = marginals.common[column, 0], marginals.step[column]
+    stepped = marginals.common_shares[column, 0] >= 0.9 and np.isclose(abs(value - mode), step)
+    if lone and not stepped and ((before < 0.05 and share >= max(0.15, 5 * before)) or share >= max(0.9, before + 0.1)):
         return Fault("spike" if share < 1 else "stuck", name, top.describe(name), value), before < _NEW
     return None
 

@@ -9,7 +9,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from monitor.arrays import Array
-from monitor.detection.contributions import contributions
+from monitor.detection.signals.contributions import contributions
 from monitor.detection.limits import ControlChart, at_size
 from monitor.detection.signals.base import Normal, Signal, Statistic, Suspect, Tolerance
 from monitor.detection.stored import Stored
@@ -109,7 +109,8 @@ class WindowMean(Signal, frozen=True):
 
     def _value(self, means: Array) -> Array:
         """The capped mean. When most rows are at the cap it says nothing of size, and the geometric mean takes over."""
-        return np.where(means[0] > self.cap / 2, np.maximum(means[0], np.exp(means[1])), means[0])
+        value: Array = np.where(means[0] > self.cap / 2, np.maximum(means[0], np.exp(means[1])), means[0])
+        return value
 
 
 class Error(WindowMean, frozen=True, tag="error"):
