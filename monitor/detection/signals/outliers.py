@@ -7,9 +7,9 @@ import numpy as np
 from msgspec import field
 
 from monitor.arrays import Array, Mask
-from monitor.detection.signals.contributions import contributions
 from monitor.detection.share_limits import Design, Shares
 from monitor.detection.signals.base import Normal, Statistic, Suspect
+from monitor.detection.signals.contributions import contributions
 from monitor.detection.signals.share_signal import UNMEASURED, ShareSignal, ShareStatistic
 from monitor.detection.window import Window
 from monitor.schema.rows import Rows

@@ -9,9 +9,9 @@ from msgspec import field
 from msgspec.structs import replace
 
 from monitor.arrays import Array
-from monitor.detection.signals.contributions import contributions
 from monitor.detection.limits import ControlChart, at_size
 from monitor.detection.signals.base import Normal, Signal, Statistic, Suspect, Tolerance
+from monitor.detection.signals.contributions import contributions
 from monitor.detection.stored import Stored
 from monitor.detection.verdict import Reading
 from monitor.detection.window import Window
