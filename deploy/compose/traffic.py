@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 FEATURES = ["price", "quantity", "discount", "weight", "distance", "items", "visits", "tenure", "rating", "delay"]
 LOADINGS = np.random.default_rng(0).normal(size=(3, len(FEATURES)))
+CITIES = ["Lisbon", "Oslo", "Prague"]
 ROWS_PER_SECOND = 200
 
 app = typer.Typer(help=__doc__)
@@ -32,7 +33,8 @@ def orders(rng: np.random.Generator, count: int, era: int) -> NDArray[np.float64
 @app.command()
 def history(rows: int = 50_000) -> None:
     """Write corpus/rows.parquet, which is both the training data and the stored vectors."""
-    columns = dict(zip(FEATURES, orders(np.random.default_rng(1), rows, era=0).T, strict=True))
+    rng = np.random.default_rng(1)
+    columns = dict(zip(FEATURES, orders(rng, rows, era=0).T, strict=True), city=rng.choice(CITIES, rows))
     Path("corpus").mkdir(exist_ok=True)
     pq.write_table(pa.table({"id": np.arange(rows), **columns}), "corpus/rows.parquet")
 
@@ -43,7 +45,7 @@ def send(broker: str, topic: str = "features", calm_seconds: int = 180) -> None:
     producer, rng = KafkaProducer(bootstrap_servers=broker), np.random.default_rng(2)
     for second in itertools.count():
         for row in orders(rng, ROWS_PER_SECOND, era=(second - calm_seconds) // 900 + 1).round(4).tolist():
-            producer.send(topic, json.dumps(dict(zip(FEATURES, row, strict=True))).encode())
+            producer.send(topic, json.dumps(dict(zip(FEATURES, row, strict=True), city=rng.choice(CITIES))).encode())
         time.sleep(1)
 
 

@@ -30,10 +30,13 @@ groups:
             (driftmon_test_share_ratio - driftmon_test_baseline_ratio)
             * on (namespace, monitor, instance) group_left () driftmon:replica_share
           )
+      # Some shares have no lower limit, so their fall in a replica is not exported. A rise must hold if it fell to 0.
       - record: driftmon:test_over_limit
         expr: |
           driftmon:test_deviation
-          >= min by (namespace, monitor, signal, feature, test) (driftmon_test_limit_ratio - driftmon_test_baseline_ratio > 0)
+          and sum by (namespace, monitor, signal, feature, test) (
+            driftmon_test_share_ratio * on (namespace, monitor, instance) group_left () driftmon:replica_share
+          ) >= min by (namespace, monitor, signal, feature, test) (driftmon_test_limit_ratio > driftmon_test_baseline_ratio)
           or driftmon:test_deviation
           <= max by (namespace, monitor, signal, feature, test) (driftmon_test_limit_ratio - driftmon_test_baseline_ratio < 0)
       # For the alerts' text: the pooled shares of the three features that moved most.

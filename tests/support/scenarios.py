@@ -166,6 +166,12 @@ SCENARIOS = {
         | replica("shifted", name="b", metrics=outside(0, 0.3, 0.2)),
         ("Shifted",),
     ),
+    "one keyed replica holds a tail, which has no lower limit": Scenario(
+        replica("shifted", metrics=outside(0.75, 0.25, 0.32)) | OTHERS
+    ),
+    "one partition's rows are far out": Scenario(
+        replica("shifted", metrics=outside(0.3, 0.002, 0.02)) | OTHERS, ("Shifted",)
+    ),
     "one replica's share is a little over": Scenario(replica("shifted", metrics=outside(0.42, 0.3, 0.4)) | OTHERS),
     "one partition repeats a row": Scenario(
         replica("broken", metrics=fault("duplicates", 0.3, "")) | OTHERS, ("BrokenInput",)

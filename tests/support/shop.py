@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from deploy.compose.traffic import FEATURES, orders
+from deploy.compose.traffic import CITIES, FEATURES, orders
 from tests.support.daemon import Project
 from tests.support.manifests import DEPLOY, read
 
@@ -33,5 +33,6 @@ class Shop(Project):
         self.run("fit", "corpus/rows.parquet")
 
     def send(self, count, era=0, **overrides):
-        rows = [dict(zip(FEATURES, row, strict=True)) | overrides for row in orders(self._rng, count, era).tolist()]
+        drawn = zip(orders(self._rng, count, era).tolist(), self._rng.choice(CITIES, count), strict=True)
+        rows = [dict(zip(FEATURES, row, strict=True), city=city) | overrides for row, city in drawn]
         self.kafka.send(self.topic, [json.dumps(row).encode() for row in rows])

@@ -30,6 +30,8 @@ class Binned:
     @classmethod
     def of_numbers(cls, values: Array, edges: Array, below: Array | None, missing: float = 0) -> Self:
         """`below` is the share of the values that were under each edge, and `missing` the share of rows with none."""
+        while below is not None and len(edges) > 1 and below[0] == 0 and not (values < edges[0]).any():
+            edges, below = edges[1:], below[1:]  # or amounts would have a bin from some negative number up
         codes = np.where(np.isnan(values), len(edges) + 1, edges.searchsorted(values, side="right"))
         before = None if below is None else np.append(np.diff(below, prepend=0, append=1) * (1 - missing), missing)
         return cls([*_ranges(edges.tolist()), "missing"], codes, before)

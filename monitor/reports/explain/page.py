@@ -27,7 +27,7 @@ def explanation_page(analysis: Analysis, model: Model, source: str) -> str:
         f"{source}. {text.headline(found)}",
         row(
             answer(f"Against {found.version}", found.finding, *found.faults, tone=found.finding),
-            answer("Since when?", text.when(found.began), text.timing(found)) if found.began else None,
+            answer("Since when?", text.moment(found.began), text.timing(found)) if found.began else None,
             answer("Which features?", ", ".join(names[:3]) or "none", len(names) > 3 and f"And {len(names) - 3} more."),
             least=220,
         ),

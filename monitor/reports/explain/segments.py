@@ -26,10 +26,15 @@ _MOST_SEGMENTS = 5  # of one column, for one feature
 def find_segments(
     changes: Mapping[str | None, tuple[Binned, slice]], categories: Mapping[str, NDArray[np.object_]], earlier: slice
 ) -> tuple[Segment, ...]:
-    """`changes` has each feature's rows and the span of its change; None is the error. `earlier` rows are normal."""
+    """`changes` has each feature's rows and the span of its change; `earlier` rows are normal.
+
+    None, which comes last, is the error. It is asked only if no feature has a segment, as when a relation broke.
+    """
     columns = {column: _coded(cells) for column, cells in categories.items()}
     found: dict[tuple[str, str], Segment] = {}
     for feature, (binned, span) in changes.items():
+        if feature is None and found:
+            break
         candidates = []
         for column, (values, codes) in columns.items():
             after, before = (binned.by_segment(codes, len(values), rows) for rows in (span, earlier))

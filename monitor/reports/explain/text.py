@@ -39,7 +39,7 @@ def headline(found: Explanation) -> str:
     if found.began is None:
         return f"Nothing has changed: the {found.rows_read:,} rows that were read fit {found.version}."
     state = "within the limits" if found.finding == "healthy" else found.finding
-    return f"Against {found.version}, {found.rows:,} of the {found.rows_read:,} rows that were read are {state}."
+    return f"Against {found.version}: {state}, over a span of {found.rows:,} of the {found.rows_read:,} rows that were read."
 
 
 def timing(found: Explanation) -> str:
@@ -52,6 +52,10 @@ def where(at: Position) -> str:
     if at.row is not None:
         return f"row {at.row:,}"
     return f"partition {at.partition}, offset {at.offset}" + (f", row {at.place} of the message" if at.place else "")
+
+
+def moment(at: Position) -> str:
+    return where(at) if at.time is None else utc(at.time)
 
 
 def when(at: Position) -> str:

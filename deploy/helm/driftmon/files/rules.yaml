@@ -30,7 +30,9 @@ groups:
   - record: driftmon:test_over_limit
     expr: |
       (driftmon:test_deviation
-      >= min by (namespace, monitor, signal, feature, test) (driftmon_test_limit_ratio - driftmon_test_baseline_ratio > 0)
+      and sum by (namespace, monitor, signal, feature, test) (
+        driftmon_test_share_ratio * on (namespace, monitor, instance) group_left () driftmon:replica_share
+      ) >= min by (namespace, monitor, signal, feature, test) (driftmon_test_limit_ratio > driftmon_test_baseline_ratio)
       or driftmon:test_deviation
       <= max by (namespace, monitor, signal, feature, test) (driftmon_test_limit_ratio - driftmon_test_baseline_ratio < 0))
       and on (namespace, monitor) label_replace(label_replace(vector(1), "namespace", `NAMESPACE`, "", ""), "monitor", `MONITOR`, "", "")
