@@ -65,7 +65,10 @@ def recall(candidate: Model, parent: Model, stored: Mapping[str, StoredSample], 
             means.append(sum(recalls.values()) / len(recalls))
         floors.append((list(searches.values()), means[0] - tolerance))
         passed &= means[1] >= means[0] - tolerance
-        found.append(f"{means[0]:.3f} to {means[1]:.3f} in {name}" + " (on rows from before the drift)" * each.stand_in)
+        # The mean may hide a fall for one kind of query behind a gain for the other, so both are told.
+        labels = {"stored": "rows from before the drift" if each.stand_in else "stored rows", "live": "live rows"}
+        apart = [f"{figures[f'{name}.parent.{kind}']:.2f} to {recalls[kind]:.2f} on {labels[kind]}" for kind in recalls]
+        found.append(f"{means[0]:.3f} to {means[1]:.3f} in {name} ({', '.join(apart)})")
     if not found:
         return Gate("recall", "skipped", "no target has vectors to sample, and no earlier rows stand in for them")
     detail = f"recall@10 goes from {', '.join(found)}"

@@ -25,7 +25,7 @@ def rejected(folder, **target):
 def test_a_command_is_held_to_the_rows_from_before_the_drift(tmp_path):
     gate = rejected(tmp_path)[1]
     assert gate.result == "failed"
-    assert "in index (on rows from before the drift)" in gate.detail
+    assert f"{gate.figures['index.candidate.stored']:.2f} on rows from before the drift" in gate.detail
 
 
 def test_a_command_is_held_to_the_sample_that_it_names_by_its_own_metric(tmp_path):
