@@ -48,6 +48,13 @@ def anchor_fits(anchor: Sequence[Verdict], pin: Sequence[Verdict], triggers: Seq
     """
     if all(verdict.finding == "healthy" for verdict in anchor):
         return not refreshed or all(verdict.finding != "healthy" for verdict in pin)
-    # A shift that would not have moved the pin off the anchor does not keep it on a version that has drifted.
-    only_shifted = "shifted" not in triggers and not any(changed(verdict, "drifted") for verdict in anchor)
-    return only_shifted and all(changed(verdict, "drifted") for verdict in pin)
+    # A shift that would not have moved the pin off the anchor does not keep it away either.
+    if "shifted" in triggers or any(changed(verdict, "drifted") for verdict in anchor):
+        return False
+    return all(changed(verdict, "drifted") for verdict in pin) or (not refreshed and all(map(_well_inside, anchor)))
+
+
+def _well_inside(verdict: Verdict) -> bool:
+    """Hysteresis: an error that hovers about its limit must not move the pin to and fro."""
+    error = verdict.readings["error"]
+    return error.value <= (error.baseline + error.limit) / 2

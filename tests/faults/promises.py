@@ -220,7 +220,7 @@ class Incidents:
         assert not (self._mended and event.event == "fitted"), f"promise 7: the mend made {event.version}"
         if by_itself and pin == self._chosen:
             assert self._mended, f"promise 7: the pin went back to {pin} while the drift went on"
-            self.returns += 1
+            self.returns, self._mended = self.returns + 1, False
         elif by_itself and self._true_clock:
             waited = entry.time - self._drifted_at
             assert waited >= self._wait, f"promise 7: {pin} was pinned {waited:.1f} s into a wait of {self._wait} s"
