@@ -1,7 +1,7 @@
 """The `source.kafka` section."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 
@@ -38,10 +38,14 @@ class SaslConfig(Section, frozen=True):
     token_file: Location | None = None
     token_url: Annotated[str, msgspec.Meta(pattern=r"^https?://[^@]+\Z", description="an https:// URL")] | None = None
     scope: Text | None = None
+    extensions: dict[str, str] = msgspec.field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.mechanism != "OAUTHBEARER" and (self.token_file or self.token_url):
-            raise ValueError("`token_file` and `token_url` are for the mechanism OAUTHBEARER")
+        if self.mechanism != "OAUTHBEARER" and (self.token_file or self.token_url or self.extensions):
+            raise ValueError("`token_file`, `token_url` and `extensions` are for the mechanism OAUTHBEARER")
+        for name, value in self.extensions.items():  # as RFC 7628 allows, and Kafka checks
+            if name == "auth" or not (re.fullmatch("[A-Za-z]+", name) and re.fullmatch("[ -~]+", value)):
+                raise ValueError(f"the extension `{name}` needs a name of letters, not `auth`, and a value in ASCII")
         if self.mechanism == "OAUTHBEARER" and bool(self.token_file) == bool(self.token_url):
             raise ValueError("OAUTHBEARER needs either `token_file` or `token_url`")
         if not (self.token_file or (self.username and self.password)):
@@ -51,12 +55,12 @@ class SaslConfig(Section, frozen=True):
 class KafkaConfig(Section, frozen=True):
     bootstrap_servers: Annotated[tuple[Text, ...], msgspec.Meta(min_length=1)] | Text
     topic: Topic
-    group_id: Text = "driftmon"
+    group_id: Text | None = None  # see `for_store`
     start: Literal["latest", "earliest"] = "latest"
     client: Literal["kafka-python", "confluent"] = "kafka-python"
     dead_letter_topic: Topic | None = None
     timeout: Duration = Duration(5)
-    tls: TlsConfig | bool = False
+    tls: TlsConfig | bool | None = None
     sasl: SaslConfig | None = None
     options: dict[str, Any] = msgspec.field(default_factory=dict)  # each value becomes a Secret, since any may be one
 
@@ -67,12 +71,29 @@ class KafkaConfig(Section, frozen=True):
             raise ValueError("`dead_letter_topic` is the topic being watched, which would feed on its own rejects")
         if not self.timeout:
             raise ValueError("`timeout` must be above 0")
+        if self.sasl and self.tls is not False:
+            self._refuse_clear_text(self.sasl)
         for key, value in self.options.items():
             if _MANAGED.fullmatch(key):
                 raise ValueError(f"driftmon sets the client option `{key}` itself; remove it from `options`")
             if not isinstance(value, str | int | float | Secret):
                 raise ValueError(f"the client option `{key}` must be text, a number, true or false")
             self.options[key] = value if isinstance(value, Secret) else Secret(str(value))
+
+    def _refuse_clear_text(self, sasl: SaslConfig) -> None:
+        if self.tls is None and sasl.mechanism in ("PLAIN", "OAUTHBEARER"):
+            raise ValueError(
+                f"without TLS, {sasl.mechanism} sends its {'password' if sasl.mechanism == 'PLAIN' else 'token'} in "
+                "the clear: set `tls: true` or `tls: {ca_file: ...}`, or `tls: false` if that is what you want"
+            )
+        if sasl.token_url and not re.match(
+            r"https://|http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(/|\Z)", sasl.token_url
+        ):
+            raise ValueError("an http:// `token_url` sends the client secret in the clear: use https://")
+
+    def for_store(self, store_id: str) -> Self:
+        """Replicas of one monitor share a store and two monitors do not, so the store names the default group."""
+        return self if self.group_id else msgspec.structs.replace(self, group_id=f"driftmon-{store_id[:12]}")
 
     @property
     def servers(self) -> list[str]:

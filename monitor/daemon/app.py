@@ -1,5 +1,6 @@
 """`driftmon run`: the consumer loop on the main thread, beside the scheduler and the HTTP server."""
 
+import dataclasses
 import gc
 import logging
 import os
@@ -16,17 +17,20 @@ from threadpoolctl import threadpool_limits
 
 from monitor.config.load import ConfigFile
 from monitor.config.root import Config
+from monitor.config.source import SourceConfig
+from monitor.config.values import Location
 from monitor.daemon import memory, metrics
-from monitor.daemon.consumer_loop import ConsumerLoop
+from monitor.daemon.clocks import Clocks
+from monitor.daemon.consumer_loop import ConsumerLoop, Setup
 from monitor.daemon.http import Reply, Server
 from monitor.daemon.job_process import JobProcess
 from monitor.daemon.model_reloader import ModelReloader
 from monitor.daemon.page import status_page
-from monitor.daemon.processor import Clocks
 from monitor.daemon.schedule import Schedule
 from monitor.daemon.settings import Settings
 from monitor.daemon.status import WatcherStatus
 from monitor.formats.decoder import open_decoder
+from monitor.reports.runbook import runbook_page
 from monitor.sources.base import Source
 from monitor.sources.merge import BATCH_ROWS
 from monitor.sources.open import open_source
@@ -48,13 +52,15 @@ class Daemon:
         config = self._settings.config
         self._reloader = ModelReloader(Store(config.store))
         self._vet(config)
-        self._loop = ConsumerLoop(_open_source, Clocks(time.monotonic, time.time))
+        self._loop = ConsumerLoop(lambda source: _open_source(source, config.store), Clocks(time.monotonic, time.time))
+        self._setup: Setup | None = None  # the reloader's, as last passed on to the loop
         self._schedule = Schedule()
         self._child = JobProcess()
         self._stopping = False
         registry = metrics.registry(self.status)
         routes = {
             "/": lambda: Reply(status_page(self.status(), time.time()).encode(), "text/html; charset=utf-8"),
+            "/runbook": lambda: Reply(runbook_page().encode(), "text/html; charset=utf-8"),
             "/metrics": lambda: Reply(generate_latest(registry), CONTENT_TYPE_PLAIN_0_0_4),
             "/status": lambda: Reply(msgspec.json.encode(self.status()), "application/json"),
             "/healthz": self._health,
@@ -103,13 +109,14 @@ class Daemon:
         every(1, "start_jobs", self._start_jobs)
         every(1, "close_idle_window", self._loop.idle_check_wanted.set)
         every(2, "reload_config", self._reload)
-        every(5, "probe_lag", self._loop.probe_wanted.set)
+        every(1, "probe_lag", self._loop.probe_wanted.set)
         every(10, "return_memory", memory.return_freed)
         self._schedule.start()
 
     def _follow(self) -> None:
         self._reloader.follow(self._settings.config)
-        self._loop.wanted = self._reloader.setup
+        if (setup := self._reloader.setup) and setup is not self._setup and self._reloader.store_id:
+            self._setup, self._loop.wanted = setup, dataclasses.replace(setup, store_id=self._reloader.store_id)
 
     def _start_jobs(self) -> None:
         self._reloader.request(self._settings.config, self._loop.snapshot)
@@ -121,7 +128,7 @@ class Daemon:
         self._schedule.cron(settings.config.refit.schedule, lambda: self._reloader.request_scheduled(settings.config))
 
     def _vet(self, config: Config) -> None:
-        _open_source(config).close()
+        _open_source(config.source, config.store).close()
         if setup := self._reloader.setup:
             open_decoder(config.source, setup.model.features)
 
@@ -147,7 +154,6 @@ class Daemon:
         signal.signal(signal.SIGHUP, lambda *_: setattr(self._settings, "reload_wanted", True))
 
 
-def _open_source(config: Config) -> Source:
+def _open_source(source: SourceConfig, store: Location) -> Source:
     """A file source keeps its position in a folder store, or else beside the file."""
-    beside = Path(f"{config.source.file}.position")
-    return open_source(config.source, Path(config.store, "position.json") if config.store.is_local else beside)
+    return open_source(source, Path(store, "position.json") if store.is_local else Path(f"{source.file}.position"))

@@ -10,6 +10,7 @@ from socketserver import ThreadingTCPServer
 from typing import Any, NamedTuple
 
 from monitor.errors import Refused
+from monitor.reports.html import CONTENT_SECURITY_POLICY
 
 MAX_CONNECTIONS = 64
 
@@ -34,7 +35,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(reply.body)))
         self.send_header("Cache-Control", "no-store")
         self.send_header("X-Content-Type-Options", "nosniff")
-        self.send_header("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:")
+        self.send_header("Content-Security-Policy", CONTENT_SECURITY_POLICY)
         self.end_headers()
         if self.command == "GET":
             self.wfile.write(reply.body)

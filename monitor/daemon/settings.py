@@ -17,17 +17,17 @@ class Settings:
 
     def __init__(self, file: ConfigFile, vet: Callable[[Config], None]) -> None:
         self._file, self._vet = file, vet
-        self._stamp = self._file_stamp()
+        self._content = self._read()
         self.config = file.load()
         self.error: str | None = None
         self.reload_wanted = False
 
     def refresh(self) -> None:
         """Reload if asked to, or if the file has changed. A bad config leaves the old one in force."""
-        stamp = self._file_stamp()
-        if stamp == self._stamp and not self.reload_wanted:
+        content = self._read()
+        if content == self._content and not self.reload_wanted:
             return
-        self._stamp, self.reload_wanted = stamp, False
+        self._content, self.reload_wanted = content, False
         try:
             config = self._file.load()
             for key in _FIXED:
@@ -41,10 +41,9 @@ class Settings:
             self.config, self.error = config, None
             log.info("reloaded the config")
 
-    def _file_stamp(self) -> tuple[int, int, int] | None:
-        """Kubernetes updates a mounted ConfigMap by swapping a link, which shows as another inode."""
+    def _read(self) -> bytes | None:
+        """Its size and time would miss an edit that keeps the size, within one tick of the file system's clock."""
         try:
-            stat = self._file.path.stat() if self._file.path else None
+            return self._file.path.read_bytes() if self._file.path else None
         except OSError:
             return None
-        return stat and (stat.st_ino, stat.st_mtime_ns, stat.st_size)

@@ -1,4 +1,4 @@
-"""The watcher's hold on its source, which turns an outage into a status instead of an exception."""
+"""Turns an outage of the source into a status instead of an exception."""
 
 import logging
 from collections.abc import Iterator
@@ -18,7 +18,12 @@ class SourceHealth:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.status = SourceStatus()
+        self.stalled_seconds = 0.0
         self._remind = Throttle(60)
+
+    @property
+    def caught_up(self) -> bool:
+        return self.status.lag == 0 and not self.status.offline
 
     @contextmanager
     def guard(self) -> Iterator[None]:
@@ -26,22 +31,28 @@ class SourceHealth:
         try:
             yield
         except DriftmonError as error:
-            if self._remind() or self.status.up is not False:
-                log.error("cannot read the source, and will keep trying: %s", error)
-            self.status = replace(self.status, up=False, error=str(error), lag=None)
+            self._down(str(error))
 
     def poll(self, timeout: float) -> Polled:
         polled = self.source.poll(timeout)
         if polled.assigned is not None:
-            self.status = replace(self.status, partitions=tuple(sorted(polled.assigned)))
+            self.status = replace(self.status, partitions=tuple(sorted(polled.assigned)), lag=None)
             log.info("reading partitions %s", list(self.status.partitions))
         return polled
 
     def probe(self) -> None:
-        self.status = replace(self.status, lag=self.source.lag())
-
-    def answered(self) -> None:
-        if self.status.up is False:
-            log.info("the source answers again")
-        if not self.status.up:
+        """Only this ends an outage, since rows from one broker do not show that the rest are back."""
+        backlog = self.source.backlog()
+        self.status = replace(self.status, lag=backlog.offsets, offline=backlog.offline)
+        self.stalled_seconds = backlog.stalled_seconds
+        if backlog.outage:
+            self._down(backlog.outage)
+        elif not self.status.up:
+            if self.status.up is False:
+                log.info("the source answers again")
             self.status = replace(self.status, up=True, error=None)
+
+    def _down(self, cause: str) -> None:
+        if self._remind() or self.status.up is not False:
+            log.error("cannot read the source, and will keep trying: %s", cause)
+        self.status = replace(self.status, up=False, error=cause, lag=None)

@@ -1,7 +1,7 @@
 """The two ways to read a topic or a growing file: following it as a group member, and reading ranges back."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from monitor.schema.messages import Messages
@@ -20,6 +20,17 @@ class Polled:
     # Set when the partitions in hand changed: each one, with the note of its last commit. Reading has gone back to
     # the committed offsets, and `messages` follows on from there.
     assigned: Mapping[int, str] | None = None
+    starts: Mapping[int, int] = field(default_factory=dict)  # with `assigned`: those offsets, where they are known
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """Of the partitions in hand."""
+
+    offsets: int | None  # that wait to be polled; None until that is known
+    offline: tuple[int, ...] = ()
+    stalled_seconds: float = 0  # the longest that one has been offline, or has had offsets waiting and given none
+    outage: str | None = None  # why nothing can be read, though polling is to go on
 
 
 class Source(Protocol):
@@ -36,11 +47,14 @@ class Source(Protocol):
     def rewind(self) -> None:
         """Go back to the last commit, sent yet or not. This stays in the group, sets no `assigned` and cannot fail."""
 
+    def decoded(self, messages: int, rows: int) -> None:
+        """Say how many rows the messages of a poll held, so that the rate budget goes by rows."""
+
     def reject(self, messages: Messages, problems: Mapping[int, Problem]) -> None:
         """Copy invalid messages to the dead-letter topic, if there is one, before any later commit."""
 
-    def lag(self) -> int:
-        """Ask how many offsets wait in the partitions in hand. This is what tells idle from disconnected."""
+    def backlog(self) -> Backlog:
+        """As of a few seconds ago at most. This is what tells idle from disconnected."""
 
     def close(self) -> None: ...
 

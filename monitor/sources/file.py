@@ -10,7 +10,7 @@ import msgspec
 from monitor.errors import Unavailable
 from monitor.schema.messages import NO_MESSAGES, Messages
 from monitor.schema.rows import Problem
-from monitor.sources.base import COMMIT_SECONDS, NO_END, Polled
+from monitor.sources.base import COMMIT_SECONDS, NO_END, Backlog, Polled
 from monitor.sources.lines import LineFile, LineMark, Missing, Witness
 from monitor.sources.rate_limit import Budget
 from monitor.storage.open import open_objects
@@ -57,12 +57,16 @@ class FileSource:
     def rewind(self) -> None:
         self._unread = range(self._commit.line, self._commit.line if self._budget else NO_END)
 
+    def decoded(self, messages: int, rows: int) -> None:
+        if self._budget:
+            self._budget.observe(messages, rows)
+
     def reject(self, messages: Messages, problems: Mapping[int, Problem]) -> None:
         """A file has no dead-letter topic: the lines stay where they are."""
 
-    def lag(self) -> int:
+    def backlog(self) -> Backlog:
         self._refresh()
-        return len(self._backlog())
+        return Backlog(len(self._waiting()))
 
     def close(self) -> None:
         self._file.close()
@@ -73,22 +77,24 @@ class FileSource:
             self._refresh()
         except Missing:
             self._drained = True
-            return Polled(NO_MESSAGES, assigned=self._announce())
+            return self._announcing(NO_MESSAGES, 0)
         skipped = 0
         if self._budget and not self._budget.wait:
-            granted = self._budget.grant({0: self._backlog()})[0]
+            granted = self._budget.grant({0: self._waiting()})[0]
             skipped, self._unread = granted.start - self._unread.start, granted
         messages = NO_MESSAGES
         if self._unread:
             messages, line = self._file.read(self._unread)
             self._drained, self._unread = line == self._unread.start, range(line, self._unread.stop)
-        return Polled(messages, skipped, self._announce())
+        return self._announcing(messages, skipped)
 
-    def _announce(self) -> dict[int, str] | None:
+    def _announcing(self, messages: Messages, skipped: int) -> Polled:
         announced, self._announced = self._announced, True
-        return None if announced else {0: self._commit.note}
+        if announced:
+            return Polled(messages, skipped)
+        return Polled(messages, skipped, {0: self._commit.note}, {0: self._commit.line})
 
-    def _backlog(self) -> range:
+    def _waiting(self) -> range:
         return range(self._unread.start, self._file.count(_COUNT_BYTES))
 
     def _refresh(self) -> None:

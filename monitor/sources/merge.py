@@ -27,7 +27,7 @@ class Lane:
         self.last_key = -1
         self.size = 0  # bytes held, roughly
 
-    def add(self, messages: Messages) -> None:
+    def add(self, messages: Messages, attached_bytes: int = 0) -> None:
         if not len(messages):
             return
         stamps = np.rint(np.fmax(messages.times, 0) * 1000).astype(np.int64) * _KEYS_PER_MILLISECOND
@@ -35,7 +35,7 @@ class Lane:
         keys = np.maximum.accumulate(np.maximum(stamps - steps, self.last_key)) + steps
         self.messages = Messages.concat([self.messages, messages]) if len(self.keys) else messages
         self.keys, self.last_key = np.concatenate([self.keys, keys]), int(keys[-1])
-        self.size += sum(map(len, messages.values)) + _ROW_OVERHEAD * len(messages)
+        self.size += sum(map(len, messages.values)) + _ROW_OVERHEAD * len(messages) + attached_bytes
 
     def trim(self, size: int) -> int | None:
         """Drop the newest messages until about `size` bytes are left. Gives the first offset dropped, if any."""

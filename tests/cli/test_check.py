@@ -3,14 +3,16 @@
 import json
 import shutil
 import time
+from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
+from confluent_kafka import Consumer, KafkaException
 
 from monitor.cli.checks.everything import findings
 from monitor.cli.demo.orders import NAMES
 from monitor.config.load import ConfigFile
-from tests.services.tools import free_port
+from tests.services.tools import eventually, free_port
 from tests.support.daemon import Project
 from tests.support.streams import CLIENTS
 from tests.support.traffic import Traffic, fitted_project, kafka_source
@@ -92,11 +94,46 @@ def test_times_are_estimated_from_the_rate_and_held_against_retention(project, k
     found = checked(project, source=source)
     assert set(statuses(found).values()) == {"ok"}
     assert found["timing"].figures == pytest.approx(
-        {"rows_per_second": 10, "detection_seconds": 30, "refit_seconds": 60, "retention_seconds": 3600}, rel=0.01
+        {"rows_per_second": 10, "replicas": 1, "retention_seconds": 3600}
+        | {"detection_seconds": 30, "alert_seconds": 150, "refit_seconds": 60},
+        rel=0.01,
     )
     assert not kafka.committed(topic, topic)
     short = checked(project, refit={"min_rows": 50_000})["timing"]
     assert (short.status, "retention.ms" in short.detail) == ("error", True)
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_slow_topic_is_timed_for_its_replicas_with_the_settings_that_would_help(project, kafka, client):
+    topic = kafka.topic(3)
+    kafka.send(topic, Traffic().messages(500), times=time.time() - 5000 + np.arange(500) * 10)
+    project.configure(source=kafka_source(kafka, topic, client=client), refit={"mode": "manual"})
+    with ExitStack() as stack:
+        for _ in range(2):
+            member = stack.enter_context(closing(Consumer({"bootstrap.servers": kafka.address, "group.id": topic})))
+            member.subscribe([topic])
+        eventually(
+            lambda: len(kafka.admin.describe_consumer_groups([topic])[topic].result().members) == 2,
+            ignoring=(KafkaException,),
+        )
+        timing = checked(project)["timing"]
+    assert (timing.status, timing.figures["alert_seconds"]) == ("warning", pytest.approx(3 * 20_000 + 120))
+    assert all(way in timing.detail for way in ("one replica (8", "`window.rows: 200` (3", "`detect.patience: 1` (5"))
+    (timing,) = [each for each in findings(ConfigFile(project.folder / "config.yaml"), 5) if each.name == "timing"]
+    assert timing.figures["replicas"] == 3
+
+
+def test_two_monitors_of_one_topic_get_two_groups_by_default(project, kafka, tmp_path):
+    topic = kafka.topic(2)
+    source = {"kafka": {"bootstrap_servers": kafka.address, "topic": topic}}
+    projects = project, fitted_project(tmp_path / "other")
+    groups = [checked(each, source=source)["group"].detail.split()[0] for each in projects]
+    with projects[0].watcher() as first, projects[1].watcher() as second:
+        first.ready(), second.ready()
+        kafka.send(topic, Traffic().messages(200))
+        for watcher in (first, second):
+            watcher.until(lambda status: status["counts"]["scored"] == 200)
+    assert groups[0] != groups[1] and all(kafka.committed(group, topic) for group in groups)
 
 
 def test_a_wrong_topic_is_told_from_a_wrong_broker(project, kafka):

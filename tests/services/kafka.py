@@ -58,7 +58,7 @@ def _install(folder):
     run_installer("mvn", "-q", "-B", "-f", folder / "pom.xml", *goal)
 
 
-def _java():
+def java():
     if not shutil.which("java"):
         unavailable("java is not on PATH, and is needed for the Kafka broker")
     jars = installed(f"kafka-{VERSION}", _install) / "jars"
@@ -75,7 +75,7 @@ class Broker:
         self.folder = Path(folder)
         self.addresses = {name: f"127.0.0.1:{free_port()}" for name in ("CONTROLLER", *listeners)}
         self.address = self.addresses["PLAINTEXT"] = f"127.0.0.1:{port or free_port()}"
-        self._properties = PROPERTIES | (properties or {})
+        self.properties = PROPERTIES | (properties or {})
         self._format_options = format_options
         self._process = None
 
@@ -93,14 +93,24 @@ class Broker:
     def pid(self):
         return self._process.pid
 
+    @property
+    def running(self):
+        return self._process is not None and self._process.poll() is None
+
     def start(self):
         """Start, or start again with the same data and ports, and wait until the broker answers."""
+        return self.launch().wait()
+
+    def launch(self):
         file = self.folder / "server.properties"
         if not file.exists():
             self._format(file)
         with (self.folder / "broker.log").open("a") as log:
-            command = [*_java(), "-Dlog4j2.level=WARN", "kafka.Kafka", file]
+            command = [*java(), "-Dlog4j2.level=WARN", "kafka.Kafka", file]
             self._process = subprocess.Popen(command, stdout=log, stderr=log)
+        return self
+
+    def wait(self):
         eventually(self._answers, 180, "the broker answers", ignoring=(KafkaException,))
         return self
 
@@ -127,11 +137,15 @@ class Broker:
         """A confluent-kafka producer. Write settings with underscores, as in `compression_type`."""
         return Producer(self._client_settings(**settings))
 
-    def topic(self, partitions=1, name=None, **config):
-        """Make a topic and give its name. Write its settings with underscores, as in `retention_ms`."""
+    def topic(self, partitions=1, name=None, replicas=None, **config):
+        """Make a topic and give its name. Write its settings with underscores, as in `retention_ms`.
+
+        In a cluster, `replicas` lists each partition's nodes, the leader first.
+        """
         name = name or f"topic-{uuid.uuid4().hex[:12]}"
         config = {key.replace("_", "."): str(value) for key, value in config.items()}
-        self.admin.create_topics([NewTopic(name, partitions, 1, config=config)])[name].result(60)
+        layout = {"replica_assignment": replicas} if replicas else {"replication_factor": 1}
+        self.admin.create_topics([NewTopic(name, partitions, config=config, **layout)])[name].result(60)
         eventually(lambda: len(self.ends(name)) == partitions, what=f"{name} is served", ignoring=(KafkaException,))
         return name
 
@@ -178,17 +192,19 @@ class Broker:
     def _format(self, file):
         listeners = ",".join(f"{name}://{address}" for name, address in self.addresses.items())
         protocols = dict(zip(self.addresses, self.addresses, strict=True)) | {"CONTROLLER": "PLAINTEXT"}
-        properties = self._properties | {
+        properties = self.properties | {
             "log.dirs": self.folder / "data",
             "listeners": listeners,
             "advertised.listeners": listeners,
             "listener.security.protocol.map": ",".join(map(":".join, protocols.items())),
-            "controller.quorum.bootstrap.servers": self.addresses["CONTROLLER"],
         }
+        alone = "controller.quorum.voters" not in properties
+        if alone:
+            properties["controller.quorum.bootstrap.servers"] = self.addresses["CONTROLLER"]
         self.folder.mkdir(parents=True, exist_ok=True)
         file.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
-        options = ["-t", "driftmonTestCluster000", "-c", file, "--standalone", *self._format_options]
-        done = subprocess.run([*_java(), "kafka.tools.StorageTool", "format", *options], capture_output=True, text=True)
+        options = ["-t", "driftmonTestCluster000", "-c", file, *["--standalone"] * alone, *self._format_options]
+        done = subprocess.run([*java(), "kafka.tools.StorageTool", "format", *options], capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
 
     def _answers(self):

@@ -46,7 +46,7 @@ def test_a_line_past_the_limit_is_one_message_cut_to_just_over_it(stream):
 
 def test_a_file_that_is_not_there_yet_is_waited_for_and_named(stream):
     follower = stream.follow().assigned()
-    for call in (follower.source.lag, stream.replay().extent):
+    for call in (follower.source.backlog, stream.replay().extent):
         with pytest.raises(Unavailable, match=r"rows\.jsonl does not exist yet"):
             call()
     stream.send([b"a"])

@@ -17,6 +17,10 @@ from monitor.errors import InputError
         ("sasl={mechanism: OAUTHBEARER}", "`token_file` or `token_url`"),
         ("tls={key_file: a.key}", "needs `cert_file`"),
         ("tls={cafile: a.crt}", "ca_file"),
+        ("sasl={mechanism: PLAIN, username: a, password: hunter2}", "password in the clear.*`tls: false`"),
+        ("sasl={mechanism: OAUTHBEARER, token_file: t}", "token in the clear.*`tls: false`"),
+        ("sasl={mechanism: OAUTHBEARER, token_file: t, extensions: {auth: x}}", "extension `auth`"),
+        ("sasl={mechanism: PLAIN, username: a, password: hunter2, extensions: {a: x}}", "for the mechanism"),
         ("tls=maybe", "true or false"),
     ],
 )
@@ -26,3 +30,16 @@ def test_settings_that_cannot_work_are_refused_when_loaded(setting, complaint):
     with pytest.raises(InputError, match=complaint) as caught:
         ConfigFile(settings=(usual, f"source.kafka.{setting}")).load()
     assert "hunter2" not in str(caught.value)
+
+
+def test_credentials_go_in_the_clear_only_when_the_config_says_so():
+    def kafka(sasl, tls=""):
+        section = f"bootstrap_servers: a, topic: t, sasl: {{username: u, password: p, {sasl}}}, {tls}"
+        return ConfigFile(settings=(f"source.kafka={{{section}}}",)).load().source.kafka
+
+    assert kafka("mechanism: PLAIN", "tls: false").protocol == "SASL_PLAINTEXT"
+    assert kafka("mechanism: PLAIN", "tls: {}").protocol == "SASL_SSL"
+    assert kafka("mechanism: SCRAM-SHA-256").protocol == "SASL_PLAINTEXT"
+    for host in ("login.invalid", "localhost.invalid"):
+        with pytest.raises(InputError, match="client secret in the clear"):
+            kafka(f"mechanism: OAUTHBEARER, token_url: 'http://{host}/token'", "tls: true")

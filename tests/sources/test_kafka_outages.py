@@ -33,8 +33,7 @@ def test_reading_goes_on_from_the_commit_after_a_stall_and_a_restart(tmp_path):
 
         with broker.stalled():
             for follower in followers:
-                with pytest.raises(Unavailable, match="no answer within 1s"):
-                    follower.source.lag()
+                follower.until(lambda follower=follower: "no answer within 1s" in "".join(follower.errors))
             closing = [threading.Thread(target=leaver.source.close) for leaver in leavers]
             for step in (threading.Thread.start, threading.Thread.join):
                 list(map(step, closing))  # which ends although the broker never answers
@@ -48,8 +47,8 @@ def test_reading_goes_on_from_the_commit_after_a_stall_and_a_restart(tmp_path):
             follower.until(lambda follower=follower: "nothing is listening" in "".join(follower.errors))
         for follower in followers:
             follower.assignments.clear()
-            with pytest.raises(Unavailable):
-                eventually(lambda follower=follower: follower.source.lag() < 0)
+            follower.errors.clear()
+            follower.until(lambda follower=follower: follower.errors)
         broker.start()
         for stream, follower, newcomer in zip(streams, followers, newcomers, strict=True):
             stream.send(numbered(10, 12))

@@ -2,13 +2,14 @@
 
 import functools
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
+from monitor.config.values import Duration
 from monitor.errors import InputError, Unavailable
 from monitor.schema.messages import Messages
 from monitor.schema.rows import Problem
@@ -65,7 +66,8 @@ def test_aborted_and_open_transactions_are_no_rows_and_hold_nothing_up(topic, ka
     stream.send([b"plain", b""], partitions=[2, 2])
     follower = stream.follow()
     follower.read(3)
-    assert (follower.drained().values, follower.skipped) == ([b"kept", b"plain", b""], 0)
+    follower.until(lambda: follower.source.backlog().offsets == 1)  # which is in the open transaction
+    assert (follower.messages.values, follower.skipped) == ([b"kept", b"plain", b""], 0)
     replay = stream.replay()
     assert [m.values for p, span in replay.extent().items() for m in replay.read(p, [span])] == [
         [b"kept"],
@@ -164,13 +166,13 @@ def test_a_rebalance_goes_back_to_the_commits_and_hands_on_their_notes(topic):
 
 def test_a_partition_added_later_is_read_from_its_beginning(topic, kafka):
     stream = topic()
-    quick = {"topic.metadata.refresh.interval.ms": 300} if stream.client == "confluent" else {}
+    quick = {"topic.metadata.refresh.interval.ms" if stream.client == "confluent" else "metadata.max.age.ms": 300}
     follower = stream.follow(start="latest", options=quick).assigned()
     follower.source.commit({0: (0, "kept")})
     kafka.admin.create_partitions([NewPartitions(stream.name, 2)])[stream.name].result(60)
     eventually(lambda: len(kafka.ends(stream.name)) == 2, ignoring=(KafkaException,))
     stream.send([b"new"], partitions=[1])
-    assert follower.read(1, probing=True).values == [b"new"]
+    assert follower.read(1).values == [b"new"]
     assert follower.assignments[-1] == {0: "kept", 1: ""}
 
 
@@ -185,7 +187,7 @@ def test_a_leader_takes_up_a_rebalance_that_ended_between_two_of_its_polls(topic
     leader.until(lambda: other.poll() and other.assignments and shared() == [0, 1])
     kafka.admin.create_partitions([NewPartitions(stream.name, 3)])[stream.name].result(60)
     eventually(lambda: len(kafka.ends(stream.name)) == 3, ignoring=(KafkaException,))
-    leader.source.lag()
+    eventually(lambda: leader.source.backlog() and leader.source._member.client._net.must_rejoin)
     leader.poll(1)
     seen, other.assignments = len(leader.assignments), []
     other.assigned()
@@ -195,21 +197,21 @@ def test_a_leader_takes_up_a_rebalance_that_ended_between_two_of_its_polls(topic
 @pytest.mark.parametrize("count", [3, 30])
 def test_a_topic_made_again_is_read_from_its_beginning(topic, kafka, count):
     stream = topic()
-    follower = stream.follow(start="latest").assigned()
+    follower = stream.follow(start="latest", timeout=Duration(2)).assigned()
     stream.send([b"old"] * 10)
     follower.read(10)
     kafka.admin.delete_topics([stream.name])[stream.name].result(60)
     eventually(lambda: stream.name not in kafka.topics() and not stream.committed())
     kafka.topic(name=stream.name)
     stream.send(numbered(count))
-    follower.until(lambda: follower.messages.values == numbered(count), probing=True)
+    follower.until(lambda: follower.messages.values == numbered(count))
 
 
 def test_a_mistyped_topic_is_named_and_never_created(topic, kafka):
     stream = topic()
     typo = stream.name[:-1]
     follower = stream.follow(topic=typo, start="latest")
-    for call in (follower.poll, follower.source.lag, stream.replay(topic=typo).extent):
+    for call in (follower.poll, follower.source.backlog, stream.replay(topic=typo).extent):
         with pytest.raises(Unavailable, match=f"'{typo}' does not exist.*Did you mean '{stream.name}'"):
             call()
     with pytest.raises(Unavailable, match=f"'{typo}' does not exist"):
@@ -238,6 +240,43 @@ def test_dead_letters_carry_their_reason_and_origin(topic, kafka):
         "offset": "1",
     }
     assert dict(large.headers())["driftmon.truncated_from"] == b"2500000"
+
+
+def test_a_dead_letter_is_the_original_record_with_headers_added(topic, kafka):
+    stream, dead, producer = topic(), kafka.topic(), kafka.producer()
+    records = [
+        (b"key", b"framed", [("trace", b"1"), ("__value_schema_id", b"\x01GUID"), ("trace", b"2")]),
+        (b"", b"keyed", []),
+        (None, b"", [("größe", b"")]),
+    ]
+    for key, value, headers in records:
+        producer.produce(stream.name, value, key, headers=headers)
+    producer.flush(60)
+    follower = stream.follow(dead_letter_topic=dead)
+    messages = follower.read(3)
+    assert messages.values == [b"\x01GUIDframed", b"keyed", b""]
+    follower.source.reject(messages, dict.fromkeys(range(3), Problem("malformed")))
+    with closing(Consumer({"bootstrap.servers": kafka.address, "group.id": "unused"})) as consumer:
+        consumer.assign([TopicPartition(dead, 0, 0)])
+        letters = consumer.consume(3, 60)
+    assert [(letter.key(), letter.value(), letter.headers()[:-4]) for letter in letters] == records
+    assert [letter.headers()[-1] for letter in letters] == [("driftmon.offset", b"%d" % i) for i in range(3)]
+
+
+def test_rows_behind_an_open_transaction_count_as_lag_and_as_a_stall(topic, kafka):
+    stream = topic()
+    producer = kafka.producer(transactional_id=stream.group)
+    producer.init_transactions(60)
+    producer.begin_transaction()
+    producer.produce(stream.name, b"open")
+    producer.flush(60)
+    stream.send(numbered(5000))
+    follower = stream.follow().assigned()
+    follower.until(lambda: follower.source.backlog().stalled_seconds > 0.3)
+    assert (follower.source.backlog().offsets, len(follower.messages)) == (5001, 0)
+    producer.commit_transaction(60)
+    follower.read(5001)
+    assert (len(follower.drained()), follower.source.backlog().stalled_seconds) == (5001, 0)
 
 
 def test_a_dead_letter_that_is_refused_is_an_error(topic, kafka):

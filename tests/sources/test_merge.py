@@ -5,23 +5,20 @@ import pytest
 
 from monitor.schema.messages import Messages
 from monitor.sources.kafka.client import Chunk
-from monitor.sources.kafka.reader import PATIENCE_SECONDS, Reader
+from monitor.sources.kafka.reader import STALL_SECONDS, Reader
 from monitor.sources.rate_limit import Budget, apportion
 from monitor.sources.sampling import newest, read_sample
 
 
 class Log:
-    """Partitions in memory. It is a client and a replay, and its clock moves only when a fetch comes back empty."""
+    """Partitions in memory. It is a fetcher and a replay, and its clock moves only when a fetch comes back empty."""
 
-    waiting_bytes = 14 << 20
+    waiting_bytes, originals, throttled_until = 14 << 20, False, 0
 
     def __init__(self, times, seed=0, most=50, value=b"row"):
         self.times = {partition: np.array(stamps, float) for partition, stamps in enumerate(times)}
         self.random, self.most, self.value = np.random.default_rng(seed), most, value
         self.now, self.stalled, self.fetched = 0.0, set(), 0
-
-    def partitions(self):
-        return dict.fromkeys(self.times, True)
 
     def offsets(self, partitions, _):
         return {partition: len(self.times[partition]) for partition in partitions}
@@ -50,7 +47,9 @@ class Log:
         return (self.messages(partition, span) for span in spans)
 
     def reader(self, rate=None):
-        return Reader(self, dict.fromkeys(self.times, 0), rate and Budget(rate, lambda: self.now), lambda: self.now)
+        return Reader(
+            self, self.offsets, dict.fromkeys(self.times, 0), rate and Budget(rate, lambda: self.now), lambda: self.now
+        )
 
 
 def drain(reader, count, each=lambda: None):
@@ -59,6 +58,12 @@ def drain(reader, count, each=lambda: None):
         batches.append(reader.poll(0.5).messages)
         each()
     return Messages.concat(batches)
+
+
+def held(reader, log):
+    """Messages that were fetched and not yet polled."""
+    ends = log.offsets(log.times, None)
+    return sum(lag - (ends[p] - reader.position(p)) for p, lag in reader.lags(ends).items())
 
 
 def test_one_backlog_gives_one_order_however_fetches_are_split():
@@ -80,17 +85,23 @@ def test_a_stalled_partition_holds_up_the_rest_only_for_a_while():
     log.stalled.add(0)
     reader = log.reader()
     assert drain(reader, 100).partitions.tolist() == [1] * 100
-    assert log.now == pytest.approx(PATIENCE_SECONDS, abs=1)
+    assert log.now == pytest.approx(STALL_SECONDS, abs=1)
     log.stalled.clear()
     assert drain(reader, 100).offsets.tolist() == list(range(100))
+
+
+def test_a_throttled_partition_is_waited_for_so_that_the_order_holds():
+    log = Log([range(1000, 1100), range(1000, 1100)])
+    log.stalled, log.throttled_until = {0}, 4 * STALL_SECONDS
+    messages = drain(log.reader(), 200, lambda: log.now >= log.throttled_until and log.stalled.clear())
+    assert messages.partitions.tolist() == [0, 1] * 100
 
 
 def test_memory_is_bounded_with_many_partitions_of_large_batches_and_the_order_holds():
     value, count = bytes(20_000), 100
     log = Log([1000 + np.arange(150) + p / count for p in range(count)], value=value)
     reader, waiting = log.reader(), []
-    # With no ends given, lag counts only what is in memory.
-    messages = drain(reader, 150 * count, lambda: waiting.append(reader.lag({})))
+    messages = drain(reader, 150 * count, lambda: waiting.append(held(reader, log)))
     assert log.waiting_bytes / 2 < max(waiting) * len(value) <= log.waiting_bytes
     assert (np.diff(messages.times) > 0).all()
 

@@ -8,6 +8,7 @@ from monitor.schema.messages import Messages
 from monitor.schema.rows import Problem
 from monitor.sources.merge import BATCH_ROWS
 from monitor.sources.sampling import newest, read_sample
+from tests.services.tools import eventually
 from tests.support.streams import CLIENTS, FileStream, TopicStream, numbered
 
 
@@ -68,7 +69,7 @@ def test_lag_counts_what_has_not_been_polled(stream):
     follower = stream.follow()
     follower.read(3)
     stream.send(numbered(4))
-    assert follower.source.lag() == 4
+    eventually(lambda: follower.source.backlog().offsets == 4)
 
 
 def test_a_backlog_of_mixed_sizes_comes_whole(stream):

@@ -30,7 +30,7 @@ def _certificate(folder, name, *options, password=None):
 def secure_broker(folder):
     """SSL wants a client certificate, and SASL_SSL does not. `admin` may do anything, and `watcher` nothing yet."""
     signed = ["-CA", "ca.crt", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE"]
-    _certificate(folder, "ca", "-addext", "keyUsage=keyCertSign,cRLSign")
+    _certificate(folder, "ca")  # with no key usage, as people make them
     _certificate(folder, "broker", *signed, "-addext", "subjectAltName=IP:127.0.0.1")
     _certificate(folder, "admin", *signed, password=PASSWORD)
     (folder / "broker.pem").write_text((folder / "broker.key").read_text() + (folder / "broker.crt").read_text())

@@ -39,15 +39,13 @@ class Follower:
         self.skipped += polled.skipped
         return polled
 
-    def until(self, condition, probing=False):
+    def until(self, condition):
         """Poll through any outage until the condition holds."""
 
         def step():
             try:
                 while len(self.poll().messages) and not condition():
                     pass
-                if probing and not condition():
-                    self.source.lag()
             except Unavailable as error:
                 self.errors.append(str(error))
             return condition()
@@ -58,11 +56,11 @@ class Follower:
     def assigned(self):
         return self.until(lambda: self.assignments)
 
-    def read(self, count, **options):
-        return self.until(lambda: sum(map(len, self.batches)) >= count, **options).messages
+    def read(self, count):
+        return self.until(lambda: sum(map(len, self.batches)) >= count).messages
 
     def drained(self):
-        self.assigned().until(lambda: self.source.lag() == 0)
+        self.assigned().until(lambda: self.source.backlog().offsets == 0)
         return self.messages
 
 

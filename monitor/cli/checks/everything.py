@@ -8,6 +8,7 @@ from monitor.cli.checks.finding import Check, Finding, attempt
 from monitor.cli.checks.source import check_source
 from monitor.config.load import ConfigFile
 from monitor.config.root import Config
+from monitor.config.values import Location
 from monitor.errors import DriftmonError
 from monitor.model.model import Model
 from monitor.store.records import LedgerState
@@ -15,16 +16,16 @@ from monitor.store.store import Store
 from monitor.targets.registry import open_targets
 
 
-def findings(file: ConfigFile) -> Iterator[Finding]:
+def findings(file: ConfigFile, replicas: int | None = None) -> Iterator[Finding]:
     if not (config := (yield from attempt("config", _config(file)))):
         return
-    store, state = (yield from attempt("store", _store(config))) or (None, LedgerState())
+    store, state = (yield from attempt("store", _store(config.store))) or (None, LedgerState())
     model = None
     if store:
-        model = yield from attempt("model", _model(config, store, state))
+        model = yield from attempt("model", _model(config.hold_version, store, state))
     else:
         yield Finding("model", "skipped", "the store cannot be read")
-    yield from attempt("source", check_source(config, model))
+    yield from attempt("source", check_source(config, model, state.store_id, replicas))
     yield from attempt("targets", _targets(config, model, state))
 
 
@@ -34,13 +35,13 @@ def _config(file: ConfigFile) -> Check[Config]:
     return config
 
 
-def _store(config: Config) -> Check[tuple[Store, LedgerState]]:
-    store = Store(config.store)
+def _store(location: Location) -> Check[tuple[Store, LedgerState]]:
+    store = Store(location)
     state = store.state()
-    if config.store.is_local and not _writable(Path(config.store)):
-        yield Finding("store", "error", f"{config.store} is not a folder that this user can write to")
+    if location.is_local and not _writable(Path(location)):
+        yield Finding("store", "error", f"{location} is not a folder that this user can write to")
     else:
-        yield Finding("store", "ok", f"{config.store}{'' if state.store_id else ' is empty so far'}")
+        yield Finding("store", "ok", f"{location}{'' if state.store_id else ' is empty so far'}")
     return store, state
 
 
@@ -49,9 +50,9 @@ def _writable(folder: Path) -> bool:
     return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
 
 
-def _model(config: Config, store: Store, state: LedgerState) -> Check[Model]:
-    model = store.model(config.hold_version or store.pin(state), state)
-    held = " (held by `hold_version`)" if config.hold_version else ""
+def _model(held_version: str | None, store: Store, state: LedgerState) -> Check[Model]:
+    model = store.model(held_version or store.pin(state), state)
+    held = " (held by `hold_version`)" if held_version else ""
     size = f"{model.features.width:,} features, k = {model.k}, fitted on {model.provenance.rows:,} rows"
     yield Finding("model", "ok", f"{model.version}{held}: {size}")
     return model
@@ -62,5 +63,6 @@ def _targets(config: Config, model: Model | None, state: LedgerState) -> Check[N
         try:
             detail = target.check(model.features if model else None, state.store_id or None)
             yield Finding("target", "ok", f"{target.name}: {detail}")
+            yield from (Finding("target", "warning", f"{target.name}: {text}") for text in target.warnings())
         except DriftmonError as error:
             yield Finding("target", "error", f"{target.name}: {error}")

@@ -2,19 +2,21 @@
 
 import logging
 import time
-from collections import deque
-from collections.abc import Callable, Mapping
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Mapping
+from itertools import chain
 
 from monitor.schema.messages import NO_MESSAGES, Messages
 from monitor.sources.base import NO_END, Polled
-from monitor.sources.kafka.client import EARLIEST, LATEST, Chunk, Client
+from monitor.sources.kafka.client import EARLIEST, LATEST, Chunk, Fetcher, Original
 from monitor.sources.merge import Merge
 from monitor.sources.rate_limit import Budget
 
 log = logging.getLogger(__name__)
 
 # How long all the others wait for a partition that has unread offsets and gives no message.
-PATIENCE_SECONDS = 5.0
+STALL_SECONDS = 5.0
+_ORIGINAL_OVERHEAD = 500  # the objects that hold a key and headers
 
 
 class PastTheEnd(Exception):
@@ -25,7 +27,7 @@ class PastTheEnd(Exception):
 
 
 class Reader:
-    """Each partition has an equal share of the client's `waiting_bytes`.
+    """Each partition has an equal share of the fetcher's `waiting_bytes`.
 
     Once half of those are taken, a partition that has half its share waiting is not fetched from until that is nearly
     used. Batches come whole and can overshoot, so when all are taken the excess is dropped and fetched again.
@@ -33,14 +35,16 @@ class Reader:
 
     def __init__(
         self,
-        client: Client,
+        fetcher: Fetcher,
+        offsets: Callable[[Collection[int], int], dict[int, int]],
         starts: Mapping[int, int],
         budget: Budget | None = None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._client, self._budget, self._clock = client, budget, clock
+        """`offsets` leaves out the partitions that do not answer."""
+        self._fetcher, self._offsets, self._budget, self._clock = fetcher, offsets, budget, clock
         self._merge = Merge(starts)
-        self._share = client.waiting_bytes // max(len(starts), 1)
+        self._share = fetcher.waiting_bytes // max(len(starts), 1)
         self._unread = {p: range(start, start if budget else NO_END) for p, start in starts.items()}
         self._ends = dict.fromkeys(starts, NO_END)
         self._ready = deque[Messages]()
@@ -60,9 +64,18 @@ class Reader:
         skipped, self._skipped = self._skipped, 0
         return Polled(self._ready.popleft() if self._ready else NO_MESSAGES, skipped)
 
-    def lag(self, ends: Mapping[int, int]) -> int:
-        waiting = sum(map(len, self._ready)) + sum(len(lane.keys) for lane in self._merge.lanes.values())
-        return waiting + sum(map(len, self._backlog(ends).values()))
+    def lags(self, ends: Mapping[int, int]) -> dict[int, int]:
+        """Each partition's offsets that have not been polled, by these ends or by later ones that fetches told."""
+        ready = Counter(chain.from_iterable(messages.partitions.tolist() for messages in self._ready))
+        told = {p: max(ends.get(p, 0), 0 if end == NO_END else end) for p, end in self._ends.items()}
+        return {p: len(span) + len(self._merge.lanes[p].keys) + ready[p] for p, span in self._backlog(told).items()}
+
+    def position(self, partition: int) -> int | None:
+        return self._unread[partition].start if partition in self._unread else None
+
+    def holds(self, partition: int) -> bool:
+        """Whether it has messages that wait for their turn."""
+        return bool(self._merge.lanes[partition].size)
 
     def _backlog(self, ends: Mapping[int, int]) -> dict[int, range]:
         return {p: range(span.start, ends[p]) for p, span in self._unread.items() if p in ends}
@@ -72,8 +85,7 @@ class Reader:
 
     def _spend(self, budget: Budget) -> None:
         if not budget.wait:
-            led = self._client.partitions()
-            ends = self._client.offsets([partition for partition in self._unread if led.get(partition)], LATEST)
+            ends = self._offsets(self._unread, LATEST)
             self._ends |= ends
             for partition, span in budget.grant(self._backlog(ends)).items():
                 self._skipped += span.start - self._unread[partition].start
@@ -81,21 +93,23 @@ class Reader:
 
     def _fetch(self, timeout: float) -> None:
         lanes, behind = self._merge.lanes, self._behind() - self._stalled
-        crowded = sum(lane.size for lane in lanes.values()) > self._client.waiting_bytes // 2
+        crowded = sum(lane.size for lane in lanes.values()) > self._fetcher.waiting_bytes // 2
         suspects = lanes if crowded else self._full
         self._full = {p for p in suspects if lanes[p].size > self._share // (8 if p in self._full else 2)}
         room = [p for p, span in self._unread.items() if span and p not in self._full]
         wanted = {p: self._unread[p] for p in sorted(room, key=lambda p: lanes[p].last_key)}
         awaited = {p for p in behind if not lanes[p].size}
         began = self._clock()
-        chunks = self._client.fetch(wanted, timeout, behind=bool(behind.intersection(wanted)))
+        chunks = self._fetcher.fetch(wanted, timeout, behind=bool(behind.intersection(wanted)))
         for chunk in chunks:
             self._add(chunk)
         self._shed()
         served = {chunk.partition for chunk in chunks if len(chunk.messages)}
         self._stalled -= served
-        self._waited = self._waited + self._clock() - began if awaited and not awaited & served else 0
-        if self._waited >= PATIENCE_SECONDS:
+        # Under a quota a partition is slow, not stalled, and going on without it would spoil the order.
+        silent = awaited and not awaited & served and began >= self._fetcher.throttled_until
+        self._waited = self._waited + self._clock() - began if silent else 0
+        if self._waited >= STALL_SECONDS:
             log.warning("partitions %s give no messages: going on without them for now", sorted(awaited))
             self._stalled |= awaited
             self._waited = 0
@@ -108,20 +122,26 @@ class Reader:
         else:
             self._ends[partition], position = chunk.end, chunk.span.stop
             self._skipped += chunk.unreadable
-            self._merge.lanes[partition].add(chunk.messages)
+            self._merge.lanes[partition].add(chunk.messages, self._attached_bytes(chunk.messages))
         self._unread[partition] = range(position, unread.stop)
+
+    def _attached_bytes(self, messages: Messages) -> int:
+        values = messages.values if self._fetcher.originals else ()
+        return sum([value.attached_bytes + _ORIGINAL_OVERHEAD for value in values if type(value) is Original])
 
     def _shed(self) -> None:
         lanes = self._merge.lanes
-        if sum(lane.size for lane in lanes.values()) > self._client.waiting_bytes:
+        if sum(lane.size for lane in lanes.values()) > self._fetcher.waiting_bytes:
             for partition, lane in lanes.items():
                 if (dropped := lane.trim(self._share)) is not None:
                     self._unread[partition] = range(dropped, self._unread[partition].stop)
 
     def _first_retained(self, partition: int, position: int) -> int:
-        first = self._client.offsets([partition], EARLIEST)[partition]
-        if first <= position:
-            raise PastTheEnd(partition)
+        if (first := self._offsets([partition], EARLIEST).get(partition, position)) <= position:
+            # Starting over is drastic, and confluent-kafka can report an offset that it went on to by itself.
+            if self._offsets([partition], LATEST).get(partition, position) < position:
+                raise PastTheEnd(partition)
+            return position
         log.warning("partition %d: retention removed offsets %d to %d unread", partition, position, first - 1)
         self._skipped += first - position
         return first

@@ -23,6 +23,10 @@ def tls_context(tls: TlsConfig, ciphers: Secret | None = None, crl_file: Secret 
         context = ssl.create_default_context(cafile=tls.ca_file)
     except OSError as error:
         raise InputError(f"cannot load `source.kafka.tls.ca_file` {tls.ca_file} as PEM: {error.strerror}") from None
+    if tls.ca_file:
+        # Python 3.13 turns this on, and then refuses an authority made by plain `openssl req -x509`, which brokers,
+        # librdkafka and earlier Pythons all take. The chain, the dates and the name are checked either way.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     context.check_hostname = tls.verify_hostname
     if tls.cert_file:
         try:

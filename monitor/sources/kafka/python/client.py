@@ -1,29 +1,30 @@
 """The adapter for kafka-python."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
-from kafka.protocol.admin import DescribeConfigsRequest
+from kafka import (
+    ConsumerRebalanceListener,
+    KafkaAdminClient,
+    KafkaConsumer,
+    KafkaProducer,
+    OffsetAndMetadata,
+    TopicPartition,
+    errors,
+)
+from kafka.admin import ConfigResource
+from kafka.protocol.consumer import ListOffsetsRequest
 from kafka.protocol.metadata import MetadataRequest
 
 from monitor.config.kafka import KafkaConfig
-from monitor.sources.kafka.client import (
-    EARLIEST,
-    HEARTBEAT_MS,
-    LATEST,
-    SESSION_TIMEOUT_MS,
-    Chunk,
-    DeadLetter,
-    Positions,
-)
-from monitor.sources.kafka.errors import explained, no_such_topic
-from monitor.sources.kafka.python.fetch import SIZES, WAITING_BYTES, PythonFetcher
-from monitor.sources.kafka.python.net import Net, describe
+from monitor.errors import Unavailable
+from monitor.sources.base import NO_END
+from monitor.sources.kafka.client import HEARTBEAT_MS, SESSION_TIMEOUT_MS, Positions, Record
+from monitor.sources.kafka.errors import Retriable, no_such_topic
+from monitor.sources.kafka.python.internals import Connections, retriable
 
 _CLOSE_MS = 1000
-_TOPIC_RESOURCE = 2
 
 
 class _Membership(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -36,83 +37,81 @@ class _Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         self.assigned = None
 
     def on_partitions_assigned(self, assigned: Any) -> None:
-        self.assigned = sorted(place.partition for place in assigned)
+        self.assigned = sorted(each.partition for each in assigned)
 
 
 class PythonClient:
-    waiting_bytes = WAITING_BYTES
-
     def __init__(self, config: KafkaConfig, member: bool) -> None:
         self._config, self._timeout_ms = config, config.timeout * 1000
-        self._net, self._membership = Net(), _Membership()
+        self._isolation = 0 if member else 1  # read_uncommitted, or read_committed
+        self._membership = _Membership()
         self._taken: list[int] | None = None
-        self._before_rebalance: Callable[[], None] | None = None
-        self._producer: Any = None
-        with self._explaining():
-            self._consumer = self._net.build(
-                KafkaConsumer,
-                config,
-                group_id=config.group_id if member else None,
-                enable_auto_commit=False,
-                isolation_level="read_committed",
-                session_timeout_ms=SESSION_TIMEOUT_MS,
-                heartbeat_interval_ms=HEARTBEAT_MS,
-                **SIZES,
-            )
-        self._manager: Any = self._net.manager
-        self._fetcher = PythonFetcher(self._manager, config.topic, self._consumer.config)
+        self._before_rebalance: Callable[[], None] = lambda: None
+        self._commit_error: BaseException | None = None
+        self._producer: Connections | None = None
+        self._net = Connections(
+            KafkaConsumer,
+            config,
+            group_id=config.group_id if member else None,
+            enable_auto_commit=False,
+            session_timeout_ms=SESSION_TIMEOUT_MS,
+            heartbeat_interval_ms=HEARTBEAT_MS,
+            receive_message_max_bytes=64 << 20,  # the list of a large cluster's topics
+        )
 
-    def partitions(self, topic: str | None = None) -> dict[int, bool]:
+    def leaders(self, topic: str | None = None) -> dict[int, int]:
         topic = topic or self._config.topic
-        with self._explaining(topic):
+        with self._net.explaining(topic):
             (found,) = self._metadata([MetadataRequest.MetadataRequestTopic(name=topic)])
-            self._manager.failure = None
-            error = errors.for_code(found.error_code)
-            if error is errors.UnknownTopicOrPartitionError:
+            if errors.for_code(found.error_code) is errors.UnknownTopicOrPartitionError:
                 raise no_such_topic(topic, [other.name for other in self._metadata(MetadataRequest.ALL_TOPICS)])
-            if error is not errors.NoError:
-                raise error()
-            cluster = self._manager.cluster
-            if topic == self._config.topic and len(found.partitions) != len(cluster.partitions_for_topic(topic) or ()):
-                # The fetcher finds leaders there, and the group sees that it must rebalance.
-                cluster.set_topics([topic])
-                self._wait(cluster.request_update())
-        return {partition.partition_index: partition.leader_id >= 0 for partition in found.partitions}
+            _raise_code(found.error_code)
+            leaders = {partition.partition_index: partition.leader_id for partition in found.partitions}
+            if topic == self._config.topic and any(self._net.leader(p) != leader for p, leader in leaders.items()):
+                with suppress(errors.RetriableError, errors.KafkaTimeoutError):
+                    self._net.refresh(wait=True)  # so that it knows the brokers, and the group sees added partitions
+        return leaders
 
-    def offsets(self, partitions: Sequence[int], milliseconds: int) -> dict[int, int]:
-        places = self._places(partitions)
-        with self._explaining():
-            if milliseconds in (EARLIEST, LATEST):
-                ask = self._consumer.end_offsets if milliseconds == LATEST else self._consumer.beginning_offsets
-                return {place.partition: offset for place, offset in ask(places, self._timeout_ms).items()}
-            found = self._consumer.offsets_for_times(dict.fromkeys(places, milliseconds), self._timeout_ms)
-        return {place.partition: answer.offset for place, answer in found.items() if answer}
+    def offsets(self, leader: int, partitions: Sequence[int], milliseconds: int) -> dict[int, int]:
+        partition = ListOffsetsRequest.ListOffsetsTopic.ListOffsetsPartition
+        asked = [partition(partition_index=p, current_leader_epoch=-1, timestamp=milliseconds) for p in partitions]
+        request = ListOffsetsRequest(
+            topics=[(self._config.topic, asked)], isolation_level=self._isolation, min_version=2
+        )
+        found = {}
+        with self._net.explaining():
+            for answer in self._net.ask(request, leader).topics[0].partitions:
+                with suppress(errors.RetriableError):
+                    _raise_code(answer.error_code)
+                    found[answer.partition_index] = answer.offset if answer.offset >= 0 else NO_END
+        return found
 
     def retention(self) -> float | None:
-        request = DescribeConfigsRequest(resources=[(_TOPIC_RESOURCE, self._config.topic, ["retention.ms"])])
-        with self._explaining():
-            (found,) = self._wait(self._manager.call_soon(self._ask_any_broker, request)).results
-        return next((float(setting.value) for setting in found.configs), None)
+        topic = self._config.topic
+        with suppress(KeyError), self._admin() as admin:
+            found = admin.describe_configs([ConfigResource("topic", topic, ["retention.ms"])], config_filter="all")
+            return float(found["topic"][topic]["retention.ms"]["value"])
+        return None
 
-    def fetch(self, wanted: Mapping[int, range], timeout: float, behind: bool) -> list[Chunk]:
-        with self._explaining():
-            if self._before_rebalance:
-                group = self._consumer._coordinator
-                if group.rejoining:
-                    # A leader's reason to rejoin, such as a new partition, is gone once it has shared the partitions
-                    # out. If a poll's time ran out just then, the library would never finish joining.
-                    group.request_rejoin()
-                if group.need_rejoin():
-                    self._before_rebalance()
-                if not (group.poll(timeout_ms=timeout * 1000) and self._settled):
-                    return []
-            return self._fetcher.fetch(wanted, timeout, behind)
+    def members(self) -> int:
+        with self._admin() as admin:
+            return len(admin.describe_groups([self._config.group_id])[self._config.group_id]["members"])
+        return 0
 
     def join(self, before_rebalance: Callable[[], None]) -> None:
         self._before_rebalance = before_rebalance
-        self._consumer.subscribe([self._config.topic], listener=self._membership)
-        with self._explaining():
-            self._wait(self._manager.cluster.request_update())  # or the first update would start a second rebalance
+        self._net.client.subscribe([self._config.topic], listener=self._membership)
+        with suppress(Retriable), self._net.explaining():
+            self._net.refresh(wait=True)  # or the first update would start a second rebalance
+
+    def poll(self, timeout: float) -> bool:
+        with suppress(Retriable), self._net.explaining():
+            if rejoining := self._net.must_rejoin:
+                self._before_rebalance()
+            self._net.poll_group(timeout, rejoining)
+            if self._commit_error:
+                raise self._commit_error
+        return self._settled
 
     def take_assignment(self) -> list[int] | None:
         assigned = self._membership.assigned
@@ -122,61 +121,69 @@ class PythonClient:
         return assigned
 
     def committed(self, partitions: Sequence[int]) -> dict[int, tuple[int, str]]:
-        with self._explaining():
-            found = self._consumer._coordinator.fetch_committed_offsets(self._places(partitions), self._timeout_ms)
-        return {place.partition: (commit.offset, commit.metadata or "") for place, commit in found.items()}
+        with self._net.explaining():
+            found = self._net.committed([TopicPartition(self._config.topic, p) for p in partitions])
+        return {each.partition: (commit.offset, commit.metadata or "") for each, commit in found.items()}
 
     def commit(self, positions: Positions) -> None:
         if self._settled:
-            commits = (OffsetAndMetadata(int(offset), note) for offset, note in positions.values())
-            with self._explaining(), suppress(errors.CommitFailedError, errors.RebalanceInProgressError):
-                self._consumer.commit(dict(zip(self._places(list(positions)), commits, strict=True)), self._timeout_ms)
+            offsets = {
+                TopicPartition(self._config.topic, int(partition)): OffsetAndMetadata(int(offset), note)
+                for partition, (offset, note) in positions.items()
+            }
+            try:
+                self._net.client.commit_async(offsets, self._on_commit)
+            except errors.KafkaError as error:
+                self._on_commit(offsets, error)
 
-    def send(self, topic: str, letters: Sequence[DeadLetter]) -> None:
-        with self._explaining(topic):
-            if self._producer is None:
-                settings = {"enable_idempotence": False, "acks": "all", "max_block_ms": self._timeout_ms}
-                self._producer = Net().build(KafkaProducer, self._config, **settings)
-            for sent in [self._producer.send(topic, value, headers=headers) for value, headers in letters]:
-                sent.get(self._config.timeout)
+    def send(self, topic: str, records: Sequence[Record]) -> None:
+        settings = {"enable_idempotence": False, "acks": "all", "max_block_ms": self._timeout_ms}
+        net = self._producer = self._producer or Connections(KafkaProducer, self._config, **settings)
+        try:
+            with net.explaining(topic):
+                # The library takes no header without a value.
+                futures = [
+                    net.client.send(topic, value, key, [(name, text or b"") for name, text in headers])
+                    for key, value, headers in records
+                ]
+                for future in futures:
+                    future.get(self._config.timeout)
+        except Unavailable:
+            self._close_producer()  # what it still holds will be given again
+            raise
 
     def close(self) -> None:
         try:
             with suppress(errors.KafkaError):
-                self._consumer.close(autocommit=False, timeout_ms=_CLOSE_MS)
+                self._net.client.close(autocommit=False, timeout_ms=_CLOSE_MS)
         finally:
             self._net.close()
-            if self._producer:
-                self._producer.close(timeout=0)
+            self._close_producer()
 
     @property
     def _settled(self) -> bool:
         return self._taken is not None and self._taken is self._membership.assigned
 
-    def _places(self, partitions: Sequence[int]) -> list[Any]:
-        return [TopicPartition(self._config.topic, int(partition)) for partition in partitions]
-
     def _metadata(self, topics: Any) -> Any:
-        request = MetadataRequest(topics=topics, allow_auto_topic_creation=False)
-        return self._wait(self._manager.call_soon(self._ask_any_broker, request)).topics
+        return self._net.ask(MetadataRequest(topics=topics, allow_auto_topic_creation=False)).topics
 
-    async def _ask_any_broker(self, request: Any) -> Any:
-        """Tries each broker, since one that is down is no outage."""
-        first = self._manager.least_loaded_node()
-        *nodes, last = sorted((broker.node_id for broker in self._manager.cluster.brokers()), key=lambda n: n != first)
-        for node in nodes:
-            with suppress(errors.RetriableError):
-                return await self._manager.wait_for(self._manager.send(request, node), self._timeout_ms / 3)
-        return await self._manager.send(request, last)
+    def _on_commit(self, offsets: Any, outcome: Any) -> None:
+        if isinstance(outcome, BaseException) and not retriable(outcome):
+            self._commit_error = outcome
 
-    def _wait(self, future: Any) -> Any:
-        return self._manager.run(self._manager.wait_for, future, self._timeout_ms)
+    def _close_producer(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer:
+            producer.client.close(timeout=0)
 
     @contextmanager
-    def _explaining(self, topic: str | None = None) -> Iterator[None]:
-        try:
-            yield
-        except errors.KafkaError as error:
-            vague = isinstance(error, errors.KafkaTimeoutError | errors.NodeNotReadyError | errors.KafkaConnectionError)
-            cause = self._net.manager.failure if vague and self._net.manager else None
-            raise explained(self._config, cause or describe(error), topic) from None
+    def _admin(self) -> Iterator[Any]:
+        """For what is nice to know: a refusal ends the block."""
+        net = Connections(KafkaAdminClient, self._config, request_timeout_ms=self._timeout_ms)
+        with closing(net.client), suppress(errors.KafkaError):
+            yield net.client
+
+
+def _raise_code(code: int) -> None:
+    if code:
+        raise errors.for_code(code)()

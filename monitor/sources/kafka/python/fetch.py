@@ -10,15 +10,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from kafka import TopicPartition, errors
+from kafka import KafkaConsumer, errors
 from kafka.protocol.consumer import FetchRequest
 
-from monitor.sources.kafka.client import FETCH_BYTES, Chunk
+from monitor.config.kafka import KafkaConfig
+from monitor.sources.kafka.client import FETCH_BYTES, NO_LEADER, Chunk
+from monitor.sources.kafka.python.internals import Connections, retriable
 from monitor.sources.kafka.python.record_batches import Aborted, Batches, first_batch, read_batches
 from monitor.sources.kafka.python.records import read_records
 
 WAITING_BYTES = 14 << 20
-SIZES = {
+_SIZES = {
     "fetch_max_bytes": FETCH_BYTES,
     "max_partition_fetch_bytes": FETCH_BYTES // 2,
     # Live rows come when this much has gathered or the wait is over: a fetch has a cost for each partition in it.
@@ -32,8 +34,15 @@ _LAST_VERSION_WITH_NAMES = 12
 
 
 class PythonFetcher:
-    def __init__(self, manager: Any, topic: str, sizes: Mapping[str, int]) -> None:
-        self._manager, self._topic, self._sizes = manager, topic, sizes
+    waiting_bytes = WAITING_BYTES
+
+    def __init__(self, config: KafkaConfig, live: bool) -> None:
+        self.originals = live and bool(config.dead_letter_topic)
+        self.throttled_until = 0.0
+        self._net = Connections(KafkaConsumer, config, **_SIZES)
+        self._net.refresh()
+        self._topic, self._sizes = config.topic, self._net.client.config
+        self._muted_until: dict[int, float] = {}  # for each broker that has throttled this client
         self._in_flight: dict[int, tuple[Any, dict[int, range]]] = {}
         self._answered = threading.Event()
         self._offset_bytes = 1024.0  # fetched for each offset, as last seen
@@ -42,17 +51,27 @@ class PythonFetcher:
 
     def fetch(self, wanted: Mapping[int, range], timeout: float, behind: bool) -> list[Chunk]:
         """Waits for the brokers asked in this call. One that is slow answers a later call, and holds up no other."""
+        with self._net.explaining():
+            return self._fetch(wanted, timeout, behind)
+
+    def close(self) -> None:
+        self._net.close()
+
+    def _fetch(self, wanted: Mapping[int, range], timeout: float, behind: bool) -> list[Chunk]:
         asked = self._ask(wanted, 0 if behind else timeout)
         awaited = asked or [future for future, _ in self._in_flight.values()]
         deadline = time.monotonic() + timeout + (_GRACE_SECONDS if asked else 0)
         while not all(future.is_done for future in awaited) and self._answered.wait(deadline - time.monotonic()):
             self._answered.clear()
-        done = [self._in_flight.pop(node) for node, (future, _) in list(self._in_flight.items()) if future.is_done]
-        chunks = read_records([batches for future, spans in done for batches in self._batches(future, spans)])
+        done = {
+            node: self._in_flight.pop(node) for node, (future, _) in list(self._in_flight.items()) if future.is_done
+        }
+        fetched = [batches for node, (future, spans) in done.items() for batches in self._batches(node, future, spans)]
+        chunks = read_records(fetched, self.originals)
         if some := next((chunk.messages.values for chunk in chunks if len(chunk.messages)), None):
             self._offset_bytes = len(some[0]) + 64
         if not awaited:
-            time.sleep(timeout)
+            time.sleep(min(timeout, _BACKOFF_SECONDS) if wanted else timeout)
         elif done and not any(chunk.span for chunk in chunks):
             at_end = sum(chunk.end <= chunk.span.start for chunk in chunks)
             if at_end < len(wanted):  # a partition is failing, which brokers answer at once
@@ -61,22 +80,18 @@ class PythonFetcher:
 
     def _ask(self, wanted: Mapping[int, range], wait: float) -> list[Any]:
         self._partitions = max(self._partitions, len(wanted))
-        by_leader = defaultdict[int, dict[int, range]](dict)
+        by_leader, now = defaultdict[int, dict[int, range]](dict), time.monotonic()
         for partition, span in wanted.items():
-            leader = self._manager.cluster.leader_for_partition(TopicPartition(self._topic, partition))
-            if leader is None or leader < 0:
-                self._manager.cluster.request_update()
-            elif leader not in self._in_flight:
+            if (leader := self._net.leader(partition)) == NO_LEADER:
+                self._net.refresh()
+            elif leader not in self._in_flight and now >= self._muted_until.get(leader, 0):
                 by_leader[leader][partition] = span
         for leader, spans in by_leader.items():
             request = self._request(spans, wait, self._sizes["fetch_max_bytes"] // len(by_leader))
-            future = self._manager.call_soon(self._send, request, leader)
+            future = self._net.send(request, leader)
             future.add_both(lambda _: self._answered.set())
             self._in_flight[leader] = future, spans
         return [self._in_flight[leader][0] for leader in by_leader]
-
-    async def _send(self, request: Any, node: int) -> Any:
-        return await self._manager.send(request, node_id=node)
 
     def _request(self, spans: Mapping[int, range], wait: float, size: int) -> Any:
         """The broker always gives the first partition a whole batch, and any other nothing unless a batch fits.
@@ -103,10 +118,13 @@ class PythonFetcher:
             max_version=_LAST_VERSION_WITH_NAMES,
         )
 
-    def _batches(self, future: Any, spans: Mapping[int, range]) -> Iterator[Batches]:
+    def _batches(self, node: int, future: Any, spans: Mapping[int, range]) -> Iterator[Batches]:
         if future.failed():
             self._retry_after(future.exception)
             return
+        if throttle := future.value.throttle_time_ms:
+            self._muted_until[node] = time.monotonic() + throttle / 1000
+            self.throttled_until = max(self._muted_until.values())
         answers = [answer for topic in future.value.responses for answer in topic.partitions]
         fetched = sum(len(answer.records or b"") for answer in answers)
         if fetched:
@@ -134,6 +152,6 @@ class PythonFetcher:
         return range(span.start, min(span.stop, max(span.start, first_batch(data)[0]) + rows))
 
     def _retry_after(self, error: Exception) -> None:
-        if not isinstance(error, errors.RetriableError | errors.Cancelled):
+        if not retriable(error):
             raise error
-        self._manager.cluster.request_update()
+        self._net.refresh()

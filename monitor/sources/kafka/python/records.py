@@ -6,7 +6,9 @@ reads the fields of them all. The layout is in Kafka's documentation, under "Mes
 
 import logging
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate, chain, pairwise
 
 import numpy as np
@@ -14,7 +16,7 @@ from kafka.record.util import decode_varint
 from numpy.typing import NDArray
 
 from monitor.schema.messages import Messages
-from monitor.sources.kafka.client import SCHEMA_HEADER, Chunk, Integers, stamped
+from monitor.sources.kafka.client import SCHEMA_HEADER, Chunk, Headers, Integers, original, stamped
 from monitor.sources.kafka.python.record_batches import Batches
 
 log = logging.getLogger(__name__)
@@ -22,15 +24,14 @@ log = logging.getLogger(__name__)
 _SCHEMA_HEADER = SCHEMA_HEADER.encode()
 
 
-def read_records(fetched: Sequence[Batches]) -> list[Chunk]:
+def read_records(fetched: Sequence[Batches], originals: bool = False) -> list[Chunk]:
     """Each partition's chunk, with its messages."""
     try:
-        parts = (
-            _messages(fetched) if any(each.bodies for each in fetched) else [each.chunk.messages for each in fetched]
-        )
+        some = any(each.bodies for each in fetched)
+        parts = _messages(fetched, originals) if some else [each.chunk.messages for each in fetched]
     except (IndexError, ValueError):
         if len(fetched) > 1:
-            return [chunk for each in fetched for chunk in read_records([each])]
+            return [chunk for each in fetched for chunk in read_records([each], originals)]
         chunk = fetched[0].chunk
         where = f"partition {chunk.partition} from offset {chunk.span.start} to {chunk.span.stop}"
         log.warning("skipping %s: malformed records", where)
@@ -38,7 +39,7 @@ def read_records(fetched: Sequence[Batches]) -> list[Chunk]:
     return [replace(each.chunk, messages=part) for each, part in zip(fetched, parts, strict=True)]
 
 
-def _messages(fetched: Sequence[Batches]) -> list[Messages]:
+def _messages(fetched: Sequence[Batches], originals: bool) -> list[Messages]:
     bodies = [body for each in fetched for body in each.bodies]
     body, heads = b"".join(bodies), np.fromiter(chain.from_iterable(each.heads for each in fetched), np.int64)
     data, counts = np.frombuffer(body, np.uint8), heads[::4]
@@ -52,11 +53,13 @@ def _messages(fetched: Sequence[Batches]) -> list[Messages]:
     lengths, fields = _varints(data, starts)
     time_deltas, at = _varints(data, fields + 1)
     offset_deltas, at = _varints(data, at)
-    key_sizes, at = _varints(data, at)
-    sizes, at = _varints(data, at + np.maximum(key_sizes, 0))
+    key_sizes, keys = _varints(data, at)
+    sizes, at = _varints(data, keys + np.maximum(key_sizes, 0))
     offsets, stamps = first_offsets + offset_deltas, first_times + time_deltas * own_times
     live = (sizes >= 0) & (offsets >= least) & (offsets < bound)  # a tombstone has no size
     values = _values(body, at[live], (at + sizes)[live], (fields + lengths)[live])
+    if originals:
+        _attach(values, body, np.stack([keys, key_sizes, at + sizes, fields + lengths])[:, live])
     messages = stamped(partitions[live], values, offsets[live], stamps[live])
     edges = owners[live].searchsorted(np.arange(len(fetched) + 1)).tolist()
     return [messages[start:stop] for start, stop in pairwise(edges)]
@@ -68,8 +71,16 @@ def _values(body: bytes, starts: Integers, stops: Integers, ends: Integers) -> l
     headed = np.flatnonzero(np.frombuffer(body, np.uint8)[stops])
     for i, start, end in zip(headed.tolist(), stops[headed].tolist(), ends[headed].tolist(), strict=True):
         if body.find(_SCHEMA_HEADER, start, end) >= 0:
-            values[i] = _schema_id(body, start) + values[i]
+            values[i] = (dict(_headers(body[start:end])).get(SCHEMA_HEADER) or b"") + values[i]
     return values
+
+
+def _attach(values: list[bytes], body: bytes, fields: Integers) -> None:
+    """`fields` has, for each value, where its key starts, the key's size, and where its headers start and end."""
+    chosen = np.flatnonzero((fields[1] >= 0) | (fields[3] - fields[2] > 1))
+    for i, key, size, start, end in zip(chosen.tolist(), *fields[:, chosen].tolist(), strict=True):
+        headers = partial(_headers, body[start:end]) if end - start > 1 else list
+        values[i] = original(values[i], body[key : key + size] if size >= 0 else None, headers, end - start)
 
 
 def _starts(body: bytes, batch_ends: Iterable[int]) -> Integers:
@@ -103,10 +114,12 @@ def _varints(data: NDArray[np.uint8], at: Integers) -> tuple[Integers, Integers]
     return (value >> 1) ^ -(value & 1), at
 
 
-def _schema_id(body: bytes, at: int) -> bytes:
-    count, at = decode_varint(body, at)
-    found = []
-    for _ in range(2 * count):
-        size, at = decode_varint(body, at)
-        found.append(body[at : (at := at + max(size, 0))])
-    return dict(zip(found[::2], found[1::2], strict=True)).get(_SCHEMA_HEADER, b"")
+def _headers(data: bytes) -> Headers:
+    """Those that are whole. Brokers do not check them all, and a dead letter must be made whatever they hold."""
+    found: list[bytes | None] = []
+    with suppress(IndexError, ValueError):
+        count, at = decode_varint(data, 0)
+        for _ in range(2 * count):
+            size, at = decode_varint(data, at)
+            found.append(data[at : (at := at + size)] if size >= 0 else None)
+    return [((name or b"").decode(errors="replace"), text) for name, text in zip(found[::2], found[1::2], strict=False)]

@@ -1,30 +1,17 @@
-"""Builds kafka-python's consumers and producers, with guards for its defects."""
+"""The config, as kafka-python's keyword arguments."""
 
-import gc
-import logging
 from typing import Any
 
 import msgspec
 from kafka import KafkaConsumer, KafkaProducer
-from kafka.errors import (
-    KafkaConfigurationError,
-    KafkaTimeoutError,
-    RequestTimedOutError,
-    SaslAuthenticationFailedError,
-)
-from kafka.net.compat import KafkaNetClient
-from kafka.net.manager import KafkaConnectionManager
+from kafka.errors import SaslAuthenticationFailedError
 from kafka.net.sasl.oauth import AbstractTokenProvider
-from kafka.net.selector import NetworkSelector
 
 from monitor.config.kafka import KafkaConfig
 from monitor.errors import InputError, Unavailable
-from monitor.sources.kafka.python.frames import receive_in_frames
+from monitor.sources.kafka.client import METADATA_MS
 from monitor.sources.kafka.security import Tokens, tls_context
 from monitor.wording import did_you_mean
-
-# The library logs every retry as an error, and whole requests, passwords included, when debugging.
-logging.getLogger("kafka").setLevel(logging.CRITICAL)
 
 # These take objects, or steer the library's fetcher, which driftmon does not use.
 _NOT_OPTIONS = {
@@ -33,26 +20,9 @@ _NOT_OPTIONS = {
 }
 
 
-class _Manager(KafkaConnectionManager):  # type: ignore[misc]
-    """Keeps the reason for the last failed connection, which the library only logs before it times out."""
-
-    failure: str | None = None
-
-    async def _connect(self, node: Any, conn: Any, **options: Any) -> None:
-        conn.close_future.add_errback(self._note, node)
-        receive_in_frames(conn)
-        await super()._connect(node, conn, **options)
-
-    def _note(self, node: Any, error: BaseException) -> None:
-        # The attempt that a deadline cuts short tells less than those before it.
-        timed_out = isinstance(error, KafkaTimeoutError | RequestTimedOutError)
-        if not (self.closed or (self.failure and timed_out)):
-            self.failure = f"{node.host}:{node.port}: {describe(error)}"
-
-
 class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
-    def __init__(self, tokens: Tokens) -> None:
-        self._tokens = tokens
+    def __init__(self, tokens: Tokens, extensions: dict[str, str]) -> None:
+        self._tokens, self._extensions = tokens, extensions
 
     def token(self) -> str:
         try:
@@ -60,37 +30,16 @@ class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
         except Unavailable as error:
             raise SaslAuthenticationFailedError(str(error)) from None
 
-
-class Net:
-    """The connections of one consumer or producer."""
-
-    manager: _Manager | None = None
-
-    def build(self, kind: Any, config: KafkaConfig, **settings: Any) -> Any:
-        settings |= _connection(config) | _options(config, kind)
-        try:
-            return kind(kafka_client=self._client, **settings)
-        except BaseException as error:
-            self.close()  # a constructor that fails leaves its thread and sockets behind
-            if isinstance(error, KafkaConfigurationError | ValueError):
-                raise InputError(f"kafka-python refuses `source.kafka.options`: {error}") from None
-            raise
-
-    def close(self) -> None:
-        if self.manager:
-            self._built.close()
-            gc.collect()  # the sockets of refused connections are never closed, and sit in reference cycles
-
-    def _client(self, **settings: Any) -> Any:
-        selector = NetworkSelector(**settings)
-        self.manager = _Manager(selector, **settings)
-        self.manager.cluster.config["allow_auto_create_topics"] = False  # the option of this name is ignored
-        self._built = KafkaNetClient(selector, self.manager)
-        return self._built
+    def extensions(self) -> dict[str, str]:
+        return self._extensions
 
 
-def describe(error: BaseException) -> str:
-    return str(error) if type(error).__name__ in str(error) else f"{type(error).__name__}: {error}"
+def client_settings(config: KafkaConfig, kind: Any, settings: dict[str, Any]) -> dict[str, Any]:
+    """For a consumer, a producer or an admin client. The user's options go over `settings`."""
+    settings = _connection(config) | settings | _options(config, kind)
+    if not settings.get("group_id"):
+        settings.pop("group_instance_id", None)
+    return {key: value for key, value in settings.items() if key in kind.DEFAULT_CONFIG}
 
 
 def _connection(config: KafkaConfig) -> dict[str, Any]:
@@ -98,6 +47,7 @@ def _connection(config: KafkaConfig) -> dict[str, Any]:
         "bootstrap_servers": config.servers,
         "bootstrap_timeout_ms": config.timeout * 1000,
         "client_id": "driftmon",
+        "metadata_max_age_ms": METADATA_MS,
         "metrics_enabled": False,
         "reconnect_backoff_max_ms": 1000,
         "security_protocol": config.protocol,
@@ -112,7 +62,7 @@ def _connection(config: KafkaConfig) -> dict[str, Any]:
         if sasl.mechanism == "OAUTHBEARER":
             tokens = Tokens(sasl, config.timeout)
             tokens.current()  # on this thread, where a failure can be told as it is
-            settings["sasl_oauth_token_provider"] = _TokenProvider(tokens)
+            settings["sasl_oauth_token_provider"] = _TokenProvider(tokens, sasl.extensions)
     return settings
 
 
