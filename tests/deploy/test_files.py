@@ -8,7 +8,10 @@ import yaml
 
 from deploy.generate.files import generated
 from deploy.generate.rules import ALERTS, RULES
+from monitor.cli.checks.timing import ALERT_FOR_SECONDS
 from monitor.config.load import ConfigFile
+from monitor.config.refit import RefitConfig
+from monitor.config.values import Duration
 from monitor.daemon.metrics.declared import METRICS
 from monitor.detection.verdict import FaultKind, State
 from monitor.store.records import Outcome
@@ -42,6 +45,11 @@ def test_rules_match_only_label_values_that_exist():
     for metric, label, pattern in matched:
         if metric != "driftmon_rows_total":
             assert set(pattern.split("|")) <= set(get_args(values[label]))
+
+
+def test_check_counts_the_wait_of_the_drift_alert():
+    (alert,) = (alert for alert in ALERTS if alert["alert"] == "DriftmonDrifted")
+    assert Duration.parse(alert["for"]) == ALERT_FOR_SECONDS < RefitConfig().promote_after
 
 
 def test_each_alert_links_to_a_full_runbook_section():

@@ -128,9 +128,11 @@ def test_a_drift_pages_once_and_every_panel_has_data(kafka, tmp_path):
             assert "DriftmonDrifted" in grafana.firing()
             doing("model v2")
             awaits("v2 is pinned and not accepted")
+            eventually(lambda: len(grafana.legends("Recall@10 of the projections")) >= 2)
         shop.send(2000, era=1)
         shows("healthy")
-        eventually(lambda: grafana.firing() == {"DriftmonUnaccepted"}, what=grafana.firing)
+        # The corpus is of the first era, so v2 serves it less well, if its recall was measured under v1.
+        eventually(lambda: grafana.firing() - {"DriftmonRecallFell"} == {"DriftmonUnaccepted"}, what=grafana.firing)
         eventually(lambda: not pages())
 
         shop.run("fit", "corpus/rows.parquet")

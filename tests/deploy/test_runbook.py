@@ -31,6 +31,7 @@ def test_the_runbooks_driftmon_commands_work_against_a_live_daemon(kafka, tmp_pa
 
         # What the alert would have found, by the reason that its command gives.
         arrange = {"reviewed": propose, "fitted on an outage": propose, "stuck": leave_a_job_with_no_worker}
+        arrange["the new catalogue is here to stay"] = propose
         commands.sort(key=lambda command: "stuck" in command)
         reasons = []
         for command in commands:
