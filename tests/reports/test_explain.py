@@ -119,6 +119,24 @@ def test_a_change_in_every_row_has_no_segment(flights, tmp_path, feature):
     assert (found.features[0].feature, found.from_first_row, found.segments) == (feature, True, ())
 
 
+@pytest.mark.parametrize("start", [0, 4000])
+def test_a_join_that_broke_for_every_row_has_no_segment(flights, tmp_path, start):
+    table = flights[2].copy()
+    table.loc[start:, "air_time"] = np.random.default_rng(0).permutation(table["air_time"][start:])
+    found = explained_table(flights, table, tmp_path)
+    assert (found.features[0].feature, found.segments) == ("air_time", ())
+    assert found.began.row == pytest.approx(start, abs=30)
+
+
+def test_a_new_topic_from_one_tenant_names_it(queries):
+    _, healthy, new = queries
+    tenants, values = np.resize(np.array(list("abcde"), dtype=object), 6000), healthy[:6000].copy()
+    model = monitor.fit({"embedding": values[:3000], "tenant": tenants[:3000]})
+    values[3002::10] = new[:300]
+    found = explained(model, [Batch.of(Rows(values[3000:], {"tenant": tenants[3000:]}))])
+    assert [(each.column, each.value) for each in found.segments] == [("tenant", "c")]
+
+
 def test_a_category_that_changed_for_a_while_is_shown_in_shares_with_its_end(flights, tmp_path):
     table = flights[2].copy()
     table.loc[(table["origin"] == "JFK") & (table.index >= 2000) & (table.index < 7000), "origin"] = "Idlewild"

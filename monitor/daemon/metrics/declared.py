@@ -3,18 +3,18 @@
 from typing import Literal, NamedTuple
 
 
-class Declared(NamedTuple):
+class MetricSpec(NamedTuple):
     kind: Literal["counter", "gauge", "histogram"]
     help: str
     labels: tuple[str, ...] = ()
 
 
-def _counter(help: str, *labels: str) -> Declared:
-    return Declared("counter", help, labels)
+def _counter(help: str, *labels: str) -> MetricSpec:
+    return MetricSpec("counter", help, labels)
 
 
-def _gauge(help: str, *labels: str) -> Declared:
-    return Declared("gauge", help, labels)
+def _gauge(help: str, *labels: str) -> MetricSpec:
+    return MetricSpec("gauge", help, labels)
 
 
 _TEST = ("signal", "feature", "test")
@@ -28,7 +28,7 @@ METRICS = {
         "missing_values_total": _counter(
             "Missing values in scored rows, for the first 50 columns with any.", "feature"
         ),
-        "reconstruction_error": Declared("histogram", "Reconstruction error of each scored row."),
+        "reconstruction_error": MetricSpec("histogram", "Reconstruction error of each scored row."),
         "last_row_timestamp_seconds": _gauge("When the last row was read."),
         "state": _gauge("1 for the state that this replica is in, 0 for the others.", "state"),
         "state_since_timestamp_seconds": _gauge("When the present state began."),

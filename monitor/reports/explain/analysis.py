@@ -24,6 +24,7 @@ from monitor.wording import percent
 FieldReader = Callable[[Sequence[Position]], list[dict[str, Any]]]
 
 _MOST_BLAMED = 10
+_CLEAR_DISTANCE = 0.1
 
 
 class Analysis(NamedTuple):
@@ -55,13 +56,16 @@ def analyse(model: Model, sample: RowSample, window_rows: int, detect: DetectCon
     errors = columns.binned_errors()
     changed: dict[str | None, Binned] = {name: binned for name in details if (binned := columns.binned(name))}
     changed |= {None: errors} if details else {}
-    onsets = {name: binned.change_point(slice(first, last), earliest) for name, binned in changed.items()}
+    onsets = _onsets(changed, slice(first, last), earliest)
     # Invalid rows have no histogram to date them by.
-    if (dated := [onset for onset in onsets.values() if onset is not None]) and not found.faults:
-        first = min(dated)
+    if onsets and not any(fault.kind == "invalid" for fault in verdict.faults):
+        first = min(onsets.values())
         start = int(valid[first])
     whole = slice(first, last)
-    spans = {name: whole if (onset := onsets.get(name)) is None else slice(onset, last) for name in (*details, None)}
+    spans = {name: slice(onsets.get(name, first), last) for name in (*details, None)}
+    # Where a table's segments differ, so do their errors, and only their own earlier rows can allow for that.
+    if model.features.numbers and not earliest:
+        changed.pop(None, None)
 
     def feature(name: str) -> FeatureChange:
         span, began = spans[name], sample.position(valid[spans[name].start])
@@ -83,6 +87,15 @@ def analyse(model: Model, sample: RowSample, window_rows: int, detect: DetectCon
         errors=errors.histogram(whole),
     )
     return Analysis(found, rows.values[whole], [group.rows for group in members])
+
+
+def _onsets(changed: dict[str | None, Binned], incident: slice, earliest: int) -> dict[str | None, int]:
+    """A histogram that barely moved gives a poor estimate, so it cannot put the start before that of the others."""
+    onsets = {name: at for name, each in changed.items() if (at := each.change_point(incident, earliest)) is not None}
+    moved = {name: changed[name].moved(incident) for name in onsets}
+    clear = min(max(moved.values(), default=0) / 2, _CLEAR_DISTANCE)
+    first = min((at for name, at in onsets.items() if moved[name] >= clear), default=0)
+    return {name: max(at, first) for name, at in onsets.items()}
 
 
 def _details(verdict: Verdict) -> dict[str, str]:

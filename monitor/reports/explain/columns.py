@@ -7,7 +7,7 @@ import numpy as np
 from monitor.arrays import Array
 from monitor.model.model import Model
 from monitor.reports.explain.histograms import Binned
-from monitor.reports.explain.result import Moments
+from monitor.reports.explain.result import MeanAndSd
 from monitor.reports.training import training_missing, training_moments, training_quantiles
 from monitor.schema.rows import Rows
 
@@ -44,13 +44,13 @@ class Columns:
         mean, deviation = training_moments(model)[name]
         return Binned.of_numbers(values, np.unique(mean + deviation * np.arange(-3, 4)), None)
 
-    def moments(self, name: str, span: slice) -> tuple[Moments | None, Moments | None]:
+    def moments(self, name: str, span: slice) -> tuple[MeanAndSd | None, MeanAndSd | None]:
         """In training, and in the span."""
         if (values := self._numbers(name)) is None:
             return None, None
         values = _present(values[span])
-        after = Moments(float(values.mean()), float(values.std())) if len(values) else None
-        return Moments(*training_moments(self._model)[name]), after
+        after = MeanAndSd(float(values.mean()), float(values.std())) if len(values) else None
+        return MeanAndSd(*training_moments(self._model)[name]), after
 
     def _numbers(self, name: str) -> Array | None:
         names = self._model.features.names

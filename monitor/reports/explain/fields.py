@@ -13,7 +13,7 @@ from monitor.reports.explain.result import Position
 from monitor.schema.features import Features
 from monitor.sources.base import Replay
 
-Fields = dict[str, Any]
+ShownFields = dict[str, Any]
 
 
 def table_fields(
@@ -23,8 +23,8 @@ def table_fields(
     root: str | None,
     names: Sequence[str],
     positions: Sequence[Position],
-) -> list[Fields]:
-    found: dict[int | None, Fields] = {}
+) -> list[ShownFields]:
+    found: dict[int | None, ShownFields] = {}
     wanted = [at.row or 0 for at in positions]
     for batch, columns in read_with_fields(location, features, names, None, time, root) if names else ():
         offsets = batch.offsets
@@ -37,10 +37,10 @@ def table_fields(
 
 def source_fields(
     replay: Replay, source: SourceConfig, features: Features, names: Sequence[str], positions: Sequence[Position]
-) -> list[Fields]:
+) -> list[ShownFields]:
     """A message that retention has removed since it was read has no fields."""
 
-    def read(at: Position) -> Fields:
+    def read(at: Position) -> ShownFields:
         assert at.partition is not None and at.offset is not None
         values = [
             value for found in replay.read(at.partition, [range(at.offset, at.offset + 1)]) for value in found.values

@@ -14,6 +14,7 @@ from monitor.reports.explain.result import Bin
 from monitor.schema.batch import Indices
 
 _MOST_VALUES = 12
+_MANY = 1e9  # rows: training shares are taken as exact
 _LEAST_SHARE = 1e-3  # that a likelihood takes for a bin
 # Below this distance, two histograms are too alike to date the change between them.
 _DATABLE = 0.02
@@ -57,12 +58,15 @@ class Binned:
         cells = np.bincount(segments[rows] * bins + self.codes[rows], minlength=count * bins)
         return cells.reshape(count, bins).astype(np.float64)
 
+    def moved(self, rows: slice) -> float:
+        counts = np.bincount(self.codes[rows], minlength=len(self.labels)).astype(np.float64)
+        return 0 if self.before is None else float(distance(counts, self.before * _MANY))
+
     def change_point(self, rows: slice, earliest: int) -> int | None:
         """The likeliest first row, from `earliest` on, of the distribution that `rows` have (a CUSUM estimate)."""
-        after, count = self.shares(rows), rows.stop - rows.start
-        if self.before is None or distance(after * count, self.before * 1e9) < _DATABLE:
+        if self.before is None or self.moved(rows) < _DATABLE:
             return None
-        ratios = np.log(np.maximum(after, _LEAST_SHARE) / np.maximum(self.before, _LEAST_SHARE))
+        ratios = np.log(np.maximum(self.shares(rows), _LEAST_SHARE) / np.maximum(self.before, _LEAST_SHARE))
         return earliest + int(ratios[self.codes[earliest : rows.stop]][::-1].cumsum()[::-1].argmax())
 
     def histogram(self, rows: slice) -> tuple[Bin, ...]:

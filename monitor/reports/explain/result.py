@@ -27,7 +27,7 @@ class Bin(msgspec.Struct, frozen=True):
     after: float
 
 
-class Moments(msgspec.Struct, frozen=True):
+class MeanAndSd(msgspec.Struct, frozen=True):
     mean: float
     sd: float
 
@@ -37,8 +37,8 @@ class FeatureChange(msgspec.Struct, frozen=True):
     detail: str
     began: Position
     histogram: tuple[Bin, ...]  # empty for a vector
-    before: Moments | None = None  # of a number
-    after: Moments | None = None
+    before: MeanAndSd | None = None  # of a number
+    after: MeanAndSd | None = None
 
 
 class Segment(msgspec.Struct, frozen=True):

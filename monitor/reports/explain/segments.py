@@ -11,7 +11,7 @@ from monitor.reports.explain.histograms import Binned, distance
 from monitor.reports.explain.result import Segment
 from monitor.schema.batch import Indices
 
-# Segments carry a change if each moved this many times as far as the other rows did,
+# Segments carry a change if leaving them out halves it, and each moved this many times as far as the other rows did,
 _CONTRAST = 3
 # where a distance this small counts as no movement,
 _SLIGHT = 0.02
@@ -65,17 +65,17 @@ def _carriers(after: Array, before: Array, training: Array | None) -> tuple[floa
         moved = distance(after[common], usual[common])
         order = np.argsort(-moved)[:_MOST_SEGMENTS]
         rest_before = before.sum(axis=0) - before[common[order]].cumsum(axis=0)
-        most = np.inf
+        whole_before = before.sum(axis=0)
     elif training is not None:
-        # A segment may always have differed from the whole. So leaving it out must also undo most of the change.
-        rest_before = training * after.sum()
+        # A segment may always have differed from the whole, so they are ranked by what leaving each out undoes.
+        whole_before = rest_before = training * after.sum()
         moved = distance(after[common], rest_before)
         order = np.argsort(distance(after.sum(axis=0) - after[common], rest_before))[:_MOST_SEGMENTS]
-        most = float(distance(after.sum(axis=0), rest_before)) / 2
     else:
         return 0, []
     rest = after.sum(axis=0) - after[common[order]].cumsum(axis=0)
     rest_moved = distance(rest, rest_before)
     contrast = np.minimum.accumulate(moved[order]) / np.maximum(rest_moved, _SLIGHT)
-    contrast *= (rest.sum(axis=1) >= _LEAST_REST * after.sum()) & (rest_moved < most)
+    contrast *= rest.sum(axis=1) >= _LEAST_REST * after.sum()
+    contrast *= rest_moved < distance(after.sum(axis=0), whole_before) / 2
     return (float(contrast.max()), common[order[: contrast.argmax() + 1]].tolist()) if len(contrast) else (0, [])

@@ -39,7 +39,8 @@ def headline(found: Explanation) -> str:
     if found.began is None:
         return f"Nothing has changed: the {found.rows_read:,} rows that were read fit {found.version}."
     state = "within the limits" if found.finding == "healthy" else found.finding
-    return f"Against {found.version}: {state}, over a span of {found.rows:,} of the {found.rows_read:,} rows that were read."
+    span = f"a span of {found.rows:,} of the {found.rows_read:,} rows that were read"
+    return f"Against {found.version}: {state}, over {span}."
 
 
 def timing(found: Explanation) -> str:
