@@ -8,8 +8,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
-import numpy as np
-
 from monitor.formats.envelope import Parse
 from monitor.formats.framing import is_framed, unframed
 from monitor.formats.json_arrays import MatrixReader, TensorReader, VectorReader
@@ -47,14 +45,12 @@ class JsonDecoder:
             return self._general.decode(values)
         draft, left = self._reader.read(payloads(values))
         self._wear += len(values)
-        if not left:
-            return draft.finish(self._features)
-        others = self._general.decode([values[index] for index in left])
-        missed = len(others) - len(others.skipped())
-        self._wear += _MISS_WEIGHT * len(left) if missed > len(draft.values) else 0
-        is_other = np.zeros(len(values), bool)
-        is_other[left] = True
-        return draft.finish(self._features).interleaved(others, is_other)
+        if left:
+            others = self._general.read([values[index] for index in left])
+            missed = len(others.values) - sum(problem.reason == "not_a_row" for problem in others.problems.values())
+            self._wear += _MISS_WEIGHT * len(left) if missed > len(draft.values) else 0
+            draft = draft.with_others(others, left)
+        return draft.finish(self._features)
 
     def _learn(self, samples: Iterable[bytes]) -> None:
         for value in samples:

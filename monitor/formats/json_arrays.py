@@ -2,7 +2,6 @@
 
 import math
 import struct
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,8 @@ from monitor.formats.records import Draft
 from monitor.schema.cells import Invalid, number
 from monitor.schema.names import KeyPath
 
-ARRAY_MISFITS = (AttributeError, Invalid, LookupError, RuntimeError, TypeError, ValueError)
+ARRAY_MISFITS = (AttributeError, Invalid, LookupError, RuntimeError, TypeError, ValueError, struct.error)
+_OPENING, _CLOSING, _QUOTE = b'[]"'  # a search for a number is quicker than one for bytes
 
 
 def flat_buffer(array: Any, size: int, nested: bool) -> Any:
@@ -29,55 +29,54 @@ def flat_buffer(array: Any, size: int, nested: bool) -> Any:
 
 def nestings(text: bytes) -> int:
     """How many arrays reach another array before their end and before any string."""
-    count, at, find = 0, text.find(b"["), text.find
-    while (following := find(b"[", at + 1)) >= 0:
-        if find(b"]", at, following) < 0 and find(b'"', at, following) < 0:
+    count, at, find = 0, text.find(_OPENING), text.find
+    while (following := find(_OPENING, at + 1)) >= 0:
+        if find(_CLOSING, at, following) < 0 and find(_QUOTE, at, following) < 0:
             count += 1
         at = following
     return count
 
 
 class _ArrayReader:
-    """Each kind of message adds its rows to `_data`, in the order that they come in."""
-
     def __init__(self, shape: Shape) -> None:
-        self._parser = simdjson.Parser()
+        self._parse = simdjson.Parser().parse
         self._guards = [(_pointer(path), allowed) for path, allowed in shape.guards.items()]
         self._rows_at = None if shape.rows_at is None else _pointer(shape.rows_at)
+        self._plain = not (self._guards or self._rows_at)
         self._width = len(shape.numbers) + sum(width for _, width in shape.vectors)
         self._beside_count = len(shape.beside)
 
     def read(self, values: list[bytes]) -> tuple[Draft, list[int]]:
-        parts: list[Any] = []
-        beside: list[list[Any]] = [[] for _ in range(self._beside_count)]
-        counts, left, rows = [], [], 0
+        # A number takes at least two bytes of text, and the room that stays unused is never touched.
+        room = np.empty(len(values) * self._width if self._rows_at is None else sum(map(len, values)) // 2 + 1)
+        out, beside = room.data.cast("B"), [list[Any]() for _ in range(self._beside_count)]
+        counts: list[int] = []
+        left, add, rows, size = [], self._add, 0, 8 * self._width
         for index, value in enumerate(values):
-            before = len(parts)
             try:
-                counts.append(count := self._message(value, parts, beside))
+                counts.append(count := add(value, out, rows * size, beside))
                 rows += count
             except ARRAY_MISFITS:
                 left.append(index)
-                del parts[before:]
                 for cells in beside:
                     del cells[rows:]
+        matrix = room[: rows * self._width].reshape(-1, self._width)
         beside = [cells or [None] * rows for cells in beside]
-        return Draft(self._matrix(parts), beside, None if self._rows_at is None else np.array(counts, np.intp)), left
+        return Draft(self._ordered(matrix), beside, None if self._rows_at is None else np.array(counts, np.intp)), left
 
-    def _message(self, value: bytes, parts: list[Any], beside: list[list[Any]]) -> int:
-        """The parser can be used again only once these locals are gone."""
-        document: Any = self._parser.parse(value)
+    def _add(self, value: bytes, out: memoryview, at: int, beside: list[list[Any]]) -> int:
+        """Writes a message's rows from byte `at`, and counts them. The parser is free once its locals are gone."""
+        raise NotImplementedError
+
+    def _open(self, value: bytes) -> Any:
+        document: Any = self._parse(value)
         for pointer, allowed in self._guards:
             if _cell(document, pointer, True, lists=True) not in allowed:
                 raise ValueError
-        return self._add(document.at_pointer(self._rows_at) if self._rows_at else document, value, parts, beside)
+        return document.at_pointer(self._rows_at) if self._rows_at else document
 
-    def _add(self, node: Any, value: bytes, parts: list[Any], beside: list[list[Any]]) -> int:
-        """Adds buffers to `parts` and cells to `beside`, and returns the number of rows."""
-        raise NotImplementedError
-
-    def _matrix(self, parts: list[Any]) -> NDArray[np.float64]:
-        return _joined(parts, self._width)
+    def _ordered(self, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+        return matrix
 
 
 class VectorReader(_ArrayReader):
@@ -86,19 +85,21 @@ class VectorReader(_ArrayReader):
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)
         self._numbers = [_pointer(path) for path in shape.numbers]
-        self._pack = struct.Struct(f"{len(shape.numbers)}d").pack
+        self._pack = struct.Struct(f"{len(shape.numbers)}d").pack_into
         self._vectors = [(_pointer(path), width) for path, width in shape.vectors]
         self._beside = [(_pointer(path), path in shape.optional) for path in shape.beside]
 
-    def _add(self, node: Any, value: bytes, parts: list[Any], beside: list[list[Any]]) -> int:
-        nested = nestings(value) > 0
+    def _add(self, value: bytes, out: memoryview, at: int, beside: list[list[Any]]) -> int:
+        node: Any = self._parse(value) if self._plain else self._open(value)
+        nested = value.find(_OPENING) != value.rfind(_OPENING) and nestings(value) > 0
         rows = (node,) if self._rows_at is None else _array(node)
         for row in rows:
             if self._numbers:
                 cells = map(row.at_pointer, self._numbers)
-                parts.append(self._pack(*[cell if type(cell) is float else number(cell) for cell in cells]))
+                self._pack(out, at, *[cell if type(cell) is float else number(cell) for cell in cells])
+                at += 8 * len(self._numbers)
             for pointer, width in self._vectors:
-                parts.append(flat_buffer(row.at_pointer(pointer), width, nested))
+                out[at : (at := at + 8 * width)] = flat_buffer(row.at_pointer(pointer), width, nested)
             if self._beside:
                 for column, (pointer, optional) in zip(beside, self._beside, strict=True):
                     column.append(_cell(row, pointer, optional))
@@ -110,16 +111,20 @@ class MatrixReader(_ArrayReader):
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)
-        self._size = len(shape.columns) or self._width
+        self._width = len(shape.columns) or self._width
+        self._named = bool(shape.columns)
         self._columns = [shape.columns.index(name) for (name,) in shape.numbers]
 
-    def _add(self, node: Any, value: bytes, parts: list[Any], beside: list[list[Any]]) -> int:
-        parts.append(_rows_buffer(node, self._size, nestings(value) > 1))
-        return len(node)
+    def _add(self, value: bytes, out: memoryview, at: int, beside: list[list[Any]]) -> int:
+        rows = self._open(value)
+        # Where rows are short, it is quicker to see that every bracket is accounted for.
+        counted = self._width < 32 and value.count(_OPENING) == 1 + len(rows) + self._named
+        buffer = _rows_buffer(rows, self._width, not counted and nestings(value) > 1)
+        out[at : at + 8 * self._width * len(rows)] = buffer
+        return len(rows)
 
-    def _matrix(self, parts: list[Any]) -> NDArray[np.float64]:
-        matrix = _joined(parts, self._size)
-        return matrix if self._columns in ([], list(range(self._size))) else matrix.take(self._columns, axis=1)
+    def _ordered(self, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+        return matrix if self._columns in ([], list(range(self._width))) else matrix.take(self._columns, axis=1)
 
 
 class TensorReader(_ArrayReader):
@@ -138,29 +143,33 @@ class TensorReader(_ArrayReader):
         if any(math.prod(self._tensors[place][1]) != size for place, size in sizes):
             raise ValueError
 
-    def _add(self, node: Any, value: bytes, parts: list[Any], beside: list[list[Any]]) -> int:
-        tensors, nested = list(_array(node)), nestings(value)
+    def _add(self, value: bytes, out: memoryview, at: int, beside: list[list[Any]]) -> int:
+        tensors, nested = list(_array(self._open(value))), nestings(value)
         count: int = tensors[0]["shape"][0]
         for tensor, (name, within) in zip(tensors, self._tensors, strict=True):
             if tensor["name"] != name or tensor["shape"].as_list() != [count, *within]:
                 raise ValueError
+        parts = []
         for place, width in self._numeric:
-            data = tensors[place]["data"]
-            if nested and len(data) == count and type(data[0]) is simdjson.Array:
-                parts.append(_rows_buffer(data, width, nested > 1))
+            array = tensors[place]["data"]
+            if nested and len(array) == count and type(array[0]) is simdjson.Array:
+                parts.append(_rows_buffer(array, width, nested > 1))
             else:
-                parts.append(flat_buffer(data, count * width, nested > 0))
+                parts.append(flat_buffer(array, count * width, nested > 0))
+        out[at : at + 8 * self._width * count] = self._side_by_side(parts, count)
         for column, place in self._beside:
             cells = tensors[place]["data"].as_list()
             if len(cells) != count or not {list, dict}.isdisjoint(map(type, cells)):
                 raise ValueError
             beside[column] += cells
-        return len(range(count))
+        return count
 
-    def _matrix(self, parts: list[Any]) -> NDArray[np.float64]:
-        step = len(self._numeric)
-        blocks = [_joined(parts[i::step], width) for i, (_, width) in enumerate(self._numeric)]
-        return blocks[0] if step == 1 else np.hstack(blocks)
+    def _side_by_side(self, parts: list[Any], count: int) -> Any:
+        if len(parts) == 1:
+            return parts[0]
+        if len(parts) == self._width:
+            return np.frombuffer(b"".join(parts)).reshape(self._width, count).T.tobytes()
+        return np.hstack([np.frombuffer(part).reshape(count, -1) for part in parts]).tobytes()
 
 
 def _rows_buffer(rows: Any, size: int, nested: bool) -> Any:
@@ -169,10 +178,6 @@ def _rows_buffer(rows: Any, size: int, nested: bool) -> Any:
     if set(map(len, rows)) != {size}:
         raise ValueError
     return rows.as_buffer(of_type="d")
-
-
-def _joined(parts: Sequence[Any], width: int) -> NDArray[np.float64]:
-    return np.frombuffer(bytearray().join(parts)).reshape(-1, width)
 
 
 def _array(node: Any) -> Any:

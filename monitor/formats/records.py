@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,24 @@ class Draft:
     counts: Indices | None  # of rows in each message, unless it is one
     problems: dict[int, Problem] = field(default_factory=dict)
 
+    def with_others(self, others: "Draft", indexes: list[int]) -> "Draft":
+        """With the rows of more messages, which go at those rising indexes among all. This draft has no problems."""
+        mine = np.ones(len(self.values), np.intp) if self.counts is None else self.counts
+        theirs = np.ones(len(indexes), np.intp) if others.counts is None else others.counts
+        before = np.array(indexes) - np.arange(len(indexes))  # how many of my messages come before each of theirs
+        cuts = np.append(0, mine.cumsum())[before]
+        ours = map(slice, [0, *cuts.tolist()], [*cuts.tolist(), None])
+        ends = theirs.cumsum().tolist()
+        pairs = list(zip(ours, map(slice, [0, *ends], [*ends, None]), strict=True))
+        values = np.concatenate([part for a, b in pairs for part in (self.values[a], others.values[b])])
+        beside = [
+            list(chain.from_iterable(part for a, b in pairs for part in (first[a], second[b])))
+            for first, second in zip(self.beside, others.beside, strict=True)
+        ]
+        shifts = np.repeat(cuts, theirs).tolist()
+        problems = {row + shifts[row]: problem for row, problem in others.problems.items()}
+        return Draft(values, beside, np.insert(mine, before, theirs), problems)
+
     def finish(self, features: Features) -> Decoded:
         rows = assemble(features, self.values, dict(zip(features.beside, self.beside, strict=True)), self.problems)
         return Decoded.of(rows, self.counts)
@@ -46,6 +65,9 @@ class RecordDecoder:
         self._no_cells = [None] * len(features.beside)
 
     def decode(self, values: list[bytes]) -> Decoded:
+        return self.read(values).finish(self.features)
+
+    def read(self, values: list[bytes]) -> Draft:
         out, data = np.empty(self.features.width), bytearray()
         beside: list[Sequence[Any]] = []
         counts, problems = [], {}
@@ -65,7 +87,7 @@ class RecordDecoder:
                 data += out.data
         columns = [[cells[i] for cells in beside] for i in range(len(self._no_cells))]
         matrix = np.frombuffer(data).reshape(-1, len(out))
-        return Draft(matrix, columns, np.array(counts, np.intp), problems).finish(self.features)
+        return Draft(matrix, columns, np.array(counts, np.intp), problems)
 
     def _fill(self, out: NDArray[np.float64], row: dict[str, Any] | list[Any]) -> Sequence[Any]:
         """Writes the row's values to `out`, and returns its other cells."""

@@ -18,9 +18,10 @@ def tensor_rows(tensors: list[Any], names: Names, width: int) -> list[Any]:
         raise Invalid("malformed")
     named = [tensor for tensor in tensors if tensor["name"] in names]
     if names.names and not named:
-        fitting = [tensor for tensor in tensors if math.prod(_shape(tensor)[1:] or _shape(tensor)) == width]
+        fitting = [tensor for tensor in tensors if math.prod(_shape(tensor)[1:]) == width]
+        fitting = fitting or [tensor for tensor in tensors if _shape(tensor) == [width]]
         if len(unnamed := fitting or tensors) == 1:
-            return [row if type(row) is list else [row] for row in _cells(unnamed[0], _row_count(unnamed))]
+            return [[row] if type(row) in (int, float) else row for row in _cells(unnamed[0], _row_count(unnamed))]
     count, columns = _row_count(named or tensors), {}
     for tensor in tensors:
         try:

@@ -23,14 +23,6 @@ class Decoded(Rows):
     def of(cls, rows: Rows, counts: Indices | None) -> Self:
         return cls(rows.values, rows.categories, rows.problems, rows.outputs, counts)
 
-    def interleaved(self, others: "Decoded", is_other: NDArray[np.bool_]) -> "Decoded":
-        """The rows of both in the order of their messages, of which `is_other` marks those of `others`."""
-        counts = np.empty(len(is_other), np.intp)
-        counts[~is_other], counts[is_other] = (1 if part.counts is None else part.counts for part in (self, others))
-        from_others = np.repeat(is_other, counts)
-        order = np.where(from_others, len(self) + from_others.cumsum(), (~from_others).cumsum()) - 1
-        return Decoded.of(Rows.concat([self, others]).take(order), counts)
-
 
 @dataclass(frozen=True)
 class Batch:

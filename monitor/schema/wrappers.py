@@ -52,9 +52,10 @@ def _spark_vector(value: dict[str, Any]) -> Any:
         return value["values"]
     if value["type"] != 0 or min(value["indices"], default=0) < 0:
         raise ValueError
-    if value["size"] > MAX_FEATURES:  # refused for its width, without being allocated
-        return np.broadcast_to(0.0, value["size"])
-    dense = np.zeros(value["size"])
+    size = int(value["size"])  # which pandas makes a float, beside the nulls of dense ones
+    if size > MAX_FEATURES:  # refused for its width, without being allocated
+        return np.broadcast_to(0.0, size)
+    dense = np.zeros(size)
     dense[list(value["indices"])] = value["values"]
     return dense
 

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import subprocess
 import sys
 
@@ -145,3 +146,29 @@ def test_a_fit_on_rows_with_no_usable_column_says_what_was_left_out(tmp_path, fi
     project = Project(tmp_path, source={"file": "rows.jsonl"})
     project.append([b'{"tags": ["a", "b"]}'] * 50)
     assert "tags (lists of something other than numbers)" in project.run("fit", *file, status=2).stderr
+
+
+@pytest.mark.parametrize("each", [1, 8])
+def test_a_fit_from_the_source_takes_the_rows_since_the_encoder_s_width_changed(tmp_path, each):
+    project, rng = Project(tmp_path, source={"file": "rows.jsonl"}), np.random.default_rng(0)
+    for count, width in (3200, 12), (1600, 20):
+        requests = rng.normal(size=(count // each, each, width)).tolist()
+        project.append([json.dumps([{"e": row} for row in rows]).encode() for rows in requests])
+    done = project.run("fit", "--json", "--components", 3)
+    assert (json.loads(done.stdout)["rows"], len(json.loads(done.stdout)["features"])) == (1600, 20)
+    assert "'e' came or went or changed length" in done.stderr
+
+
+def test_the_flags_that_give_columns_their_roles_and_an_id_carried_through(tmp_path):
+    project, rng = Project(tmp_path), np.random.default_rng(0)
+    lines = [
+        f'"k,{i}",{a:.3f},{b:.3f},{i % 24},{i % 90}%,{a * b:.3f},2' for i, (a, b) in enumerate(rng.random((400, 2)))
+    ]
+    (tmp_path / "a.csv").write_text("\n".join(["key,a,b,hour,share,p,build", *lines]))
+    assert "--categories" in project.run("fit", "a.csv", status=2).stderr
+    flags = ["--categories", "share", "--include", "hour", "--outputs", "p", "--versioned-by", "build"]
+    said = project.run("fit", "a.csv", *flags).stdout
+    assert all(re.search(line, said) for line in (r"Features +3;", r"Categories +share, build", r"Outputs +p\n"))
+    header, first, *_ = project.run("score", "a.csv", "--id", "KEY").stdout.splitlines()
+    assert (header, first.endswith(',0,"k,0"')) == ("error,t2,invalid,missing,id", True)
+    assert [line["id"] for line in project.json_lines("score", "a.csv", "--id", "key")[:2]] == ["k,0", "k,1"]

@@ -1,8 +1,11 @@
 """Avro, Protobuf and JSON Schema, against the bytes that Confluent's own serializers write."""
 
+import io
 import json
 from decimal import Decimal
 
+import fastavro
+import numpy as np
 import pytest
 from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient, header_schema_id_serializer
 from confluent_kafka.schema_registry.avro import AvroSerializer
@@ -263,3 +266,103 @@ for source in (SourceConfig(format="avro", schema_registry=RegistryConfig("http:
         print(error)
 """)
     assert all(part in output for part in ("[[7.]]", ".[avro]", ".[protobuf]"))
+
+
+def framed(registry, schema, value, written_as=None, **body):
+    """Registered without the checks of Confluent's Python client, which are fastavro's."""
+    entry = registry.register("rows-value", {"schema": json.dumps(schema), **body})
+    fastavro.schemaless_writer(payload := io.BytesIO(), written_as or schema, value)
+    return b"\0" + entry["id"].to_bytes(4) + payload.getvalue()
+
+
+XY = Features(("x", "y"))
+
+
+def test_a_union_of_references(registry):
+    kinds = [record("shop.A", x="double", y="double"), record("shop.B", y="long", x="long", note="string")]
+    for kind in kinds:
+        registry.register(kind["name"], {"schema": json.dumps(kind)})
+    references = [{"name": kind["name"], "subject": kind["name"], "version": 1} for kind in kinds]
+    rows = [("shop.A", {"x": 1.5, "y": 2.0}), ("shop.B", {"x": 3, "y": 4, "note": ""})]
+    values = [framed(registry, ["shop.A", "shop.B"], row, kinds, references=references) for row in rows]
+    assert outcomes(open_decoder(avro_source(registry), XY).decode(values)) == [[1.5, 2], [3, 4]]
+
+
+@pytest.mark.parametrize(
+    ("field", "written_as", "cell"),
+    [
+        ({"type": {"type": "long", "logicalType": "timestamp-millis"}}, "long", 2**63 - 1),
+        ({"type": ["null", {"type": "int", "logicalType": "date"}]}, ["null", "int"], -(2**31)),
+        ({"type": {"type": "int", "logicalType": "time-millis"}}, "int", -1),
+        ({"type": {"type": "string", "logicalType": "uuid"}}, "string", ""),
+        ({"type": {"type": "bytes", "logicalType": "decimal", "precision": 2, "scale": 5}}, "bytes", b""),
+        ({"type": "string"}, "bytes", b"\xff\xfe"),
+        ({"type": ["string", "null"], "default": None}, ["string", "null"], None),
+        ({"type": "double", "default": "none"}, "double", 1.0),
+        ({"type": {"type": "enum", "name": "E", "symbols": ["ÉTÉ"], "default": "?"}}, "int", 0),
+    ],
+)
+def test_a_field_that_is_not_read_never_makes_a_row_invalid(registry, field, written_as, cell):
+    schema = record("Row", x="double", y="double")
+    schema["fields"].append({"name": "other", **field})
+    plain = record("Row", x="double", y="double", other=written_as)
+    value = framed(registry, schema, {"x": 1, "y": 2, "other": cell}, plain)
+    assert outcomes(open_decoder(avro_source(registry), XY).decode([value])) == [[1, 2]]
+    assert to_table(avro_source(registry), [value])["y"].tolist() == [2]
+
+
+CONNECT, DEBEZIUM = "org.apache.kafka.connect.data.", "io.debezium.time."
+MOMENTS = {
+    DEBEZIUM + "Date": 20454,
+    CONNECT + "Date": 20454,
+    CONNECT + "Timestamp": 20454 * 86_400_000,
+    DEBEZIUM + "MicroTimestamp": 20454 * 86_400 * 10**6,
+    DEBEZIUM + "NanoTimestamp": 20454 * 86_400 * 10**9,
+    DEBEZIUM + "MicroTime": 0,
+}
+
+
+def declared(registry, encoding, name):
+    """A source and a message whose x is 25.5, whose y is 2.5, and whose `when` has that logical type."""
+    scale = {"scale": "1"}
+    if encoding == "avro":
+        amount = {"type": "bytes", "connect.name": CONNECT + "Decimal", "connect.parameters": scale}
+        wear = record("io.debezium.data.VariableScaleDecimal", scale="int", value="bytes")
+        schema = record("Row", x=amount, y=["null", wear], when={"type": "long", "connect.name": name})
+        row = {"x": b"\0\xff", "y": {"scale": 1, "value": b"\x19"}, "when": MOMENTS[name]}
+        return avro_source(registry), framed(registry, schema, row)
+    row = {"x": "AP8=", "y": {"scale": 1, "value": "GQ=="}, "when": MOMENTS[name]}
+    if encoding == "connect":
+        fields = [{"field": "x", "name": CONNECT + "Decimal", "parameters": scale}, {"field": "when", "name": name}]
+        return SourceConfig(), json.dumps({"schema": {"fields": fields}, "payload": row}).encode()
+    amount = {"oneOf": [{"type": "null"}, {"title": CONNECT + "Decimal", "connect.parameters": scale}]}
+    schema = json.dumps({"properties": {"x": amount, "when": {"title": name}}})
+    prefix = b"\0" + registry.register("rows-value", {"schema": schema, "schemaType": "JSON"})["id"].to_bytes(4)
+    return SourceConfig(schema_registry=RegistryConfig(url=registry.url)), prefix + json.dumps(row).encode()
+
+
+@pytest.mark.parametrize("encoding", ["avro", "connect", "json schema"])
+@pytest.mark.parametrize("name", MOMENTS)
+def test_declared_dates_and_decimals(registry, encoding, name):
+    source, value = declared(registry, encoding, name)
+    table = to_table(source, [value] * 2)
+    assert (list(table), table["x"][0], table["y"][0]) == (["x", "y", "when"], 25.5, 2.5)
+    assert table["when"][0] == np.datetime64("2026-01-01" if MOMENTS[name] else "1970-01-01")
+    rows = open_decoder(source, Features(("x", "y", "when"))).decode([value] * 2)
+    assert outcomes(rows) == [[25.5, 2.5, MOMENTS[name]]] * 2
+
+
+def test_bytes_that_pass_for_a_schema_s_id_are_one_invalid_row(registry):
+    registry.has_guids = False
+    values = [b"\x00\x9a\x99\x99\x99abcd", b"\x01" + bytes(range(30)), avro(registry)]
+    assert outcomes(open_decoder(avro_source(registry), FEATURES).decode(values)) == [
+        *[Problem("unknown_schema")] * 2,
+        READ,
+    ]
+    with pytest.raises(Unavailable, match="check its `url`"):
+        open_decoder(avro_source(registry, "/wrong"), FEATURES).decode(values[1:2])
+
+
+def test_a_protobuf_time_past_the_year_9999_is_no_fault(protos):
+    row = protos.Row(**ROW | {"site": {"load": {"value": 2}}, "at": {"seconds": 2**60}})
+    assert outcomes(open_decoder(protos.source(), FEATURES).decode([row.SerializeToString()])) == [READ]

@@ -13,6 +13,7 @@ class MockRegistry:
         self.reads = []
         self.failing_with = None  # an HTTP status
         self.authorization = None  # what a request must carry
+        self.has_guids = True  # as newer registries have
         registry = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -48,6 +49,9 @@ class MockRegistry:
         self.schemas.append(body | ids)
         return self.schemas[-1]
 
+    def _is_route(self, kind, key):
+        return self.has_guids if kind == "guids" else int(key) < 2**31
+
     def _answer(self, request):
         body = request.rfile.read(int(request.headers.get("Content-Length", 0)))
         if self.failing_with:
@@ -57,7 +61,7 @@ class MockRegistry:
         match request.command, *map(unquote, urlsplit(request.path).path.strip("/").split("/")):
             case "POST", "subjects", subject, *_:
                 return 200, self.register(subject, json.loads(body))
-            case "GET", "schemas", "ids" | "guids" as kind, key:
+            case "GET", "schemas", "ids" | "guids" as kind, key if self._is_route(kind, key):
                 self.reads.append(key)
                 found = [entry for entry in self.schemas if str(entry[kind[:-1]]) == key]
             case "GET", "subjects", subject, "versions", version:

@@ -44,3 +44,13 @@ def test_a_source_that_starts_again_is_projected_afresh(tmp_path):
         generation = place.target().sync(model(), generation, fence(job))
         found = [(i, projection) for i, (_, projection) in enumerate(place.read(generation.location))]
         assert_projects(found, model(), dict(enumerate(rows)))
+
+
+def test_each_row_of_a_request_has_its_own_id(tmp_path):
+    place, rows = FilePlace(tmp_path, {"kind": "topic", "output": "out"}, source={"file": "rows.jsonl"}), vectors(4)
+    log = [{"instances": [*rows[:3].tolist(), [1]]}, {"predictions": [1]}, {"instances": rows[3:].tolist()}]
+    (tmp_path / "rows.jsonl").write_text("".join(json.dumps(message) + "\n" for message in log))
+    generation = place.target().sync(model(), None, fence())
+    ids = ["0:0:0", "0:0:1", "0:0:2", "0:2"]
+    assert_projects(place.read(generation.location), model(), dict(zip(ids, rows, strict=True)))
+    assert place.rejections(generation) == {"0:0:3": "wrong_length"}
