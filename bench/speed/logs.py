@@ -18,13 +18,21 @@ from tests.support.logs import FORMS, cloud_event
 EACH = 32
 BACKLOGS = {16: 640_000, 64: 192_000}  # rows, by width
 FLAT = "flat JSON"
-MEASURED = ("instances of arrays", "one flat tensor", "dataframe_split", "a tensor for each column", "dataframe_records")
+MEASURED = (
+    "instances of arrays",
+    "one flat tensor",
+    "dataframe_split",
+    "a tensor for each column",
+    "dataframe_records",
+)
 
 
 def run(folder: Path, only: str) -> None:
     with Broker(folder / "kafka", properties={"log.segment.delete.delay.ms": 0}) as broker:
         rows = (row for width in BACKLOGS if only in str(width) for row in _rows(folder / str(width), broker, width))
-        print_table(f"Inference logs, {EACH} rows a message", ["Features", "Form", "Rows per CPU-second", "Ratio"], rows)
+        print_table(
+            f"Inference logs, {EACH} rows a message", ["Features", "Form", "Rows per CPU-second", "Ratio"], rows
+        )
 
 
 def _messages(width: int) -> dict[str, tuple[list[bytes], float]]:
@@ -53,7 +61,9 @@ def _rows(folder: Path, broker: Broker, width: int) -> Iterator[list[str]]:
             before, began = status, cpu_seconds(watcher)
             point(project, broker, topics[form])
             status = until_read(watcher, rows_read(before) + count)
-            rates[form].append((status["counts"]["scored"] - before["counts"]["scored"]) / (cpu_seconds(watcher) - began))
+            rates[form].append(
+                (status["counts"]["scored"] - before["counts"]["scored"]) / (cpu_seconds(watcher) - began)
+            )
     for future in broker.admin.delete_topics(list(topics.values())).values():
         future.result(60)
     for form, found in rates.items():

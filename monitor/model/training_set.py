@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from monitor.config.model import ModelConfig
-from monitor.detection.baseline import folds
+from monitor.detection.cross_validation import folds
 from monitor.errors import InputError
 from monitor.schema.assemble import length, to_rows
 from monitor.schema.batch import Indices

@@ -53,7 +53,7 @@ def test_from_the_log_to_a_verdict_and_a_refit(tmp_path, kafka):
         assert watcher.stop() == 0
     assert kafka.ends(letters) == {0: 1}
 
-    project.run("refit", "--wait")  # on 200 offsets, which are fewer than `min_rows`
+    project.run("refit", "--wait", "--reason", "new")  # on 200 offsets, which are fewer than `min_rows`
     assert 2000 < project.json("report")["rows"] <= 3200
     projected = read_files(map(str, (tmp_path / "projected" / "v3").glob("*.parquet")))
     assert len({row["id"] for row in projected}) == 9601
@@ -69,5 +69,7 @@ def test_the_budget_counts_rows(tmp_path, kafka):
     with project.watcher() as watcher:
         watcher.until(lambda status: status["counts"]["scored"] == 2 * EACH)
         kafka.send(topic, list(log(rows(400 * EACH))))
-        status = watcher.until(lambda status: status["counts"]["scored"] >= 30 * EACH and status["counts"]["skipped"] > 500)
+        status = watcher.until(
+            lambda status: status["counts"]["scored"] >= 30 * EACH and status["counts"]["skipped"] > 500
+        )
         assert status["counts"]["scored"] < 100 * EACH
