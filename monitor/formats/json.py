@@ -45,6 +45,8 @@ class JsonDecoder:
             return self._general.decode(values)
         draft, left = self._reader.read(payloads(values))
         self._wear += len(values)
+        if not draft.beside:  # rows without names have no categories or outputs
+            draft.beside.extend([None] * len(draft.values) for _ in self._features.beside)
         if left:
             others = self._general.read([values[index] for index in left])
             missed = len(others.values) - sum(problem.reason == "not_a_row" for problem in others.problems.values())
@@ -86,7 +88,7 @@ def _reader(shape: Shape, row: object) -> FastReader | None:
             return None
         numeric = isinstance(row, dict) and set(map(type, row.values())) <= {float, int}
         return MatrixReader(shape) if numeric and len(shape.order) == len(shape.numbers) else NumberReader(shape)
-    except ValueError:  # a key or a layout that the reader cannot match
+    except (TypeError, ValueError):  # a key or a layout that the reader cannot match
         return None
 
 

@@ -1,6 +1,7 @@
 """The one spelling of a category's value, whichever format it came in."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 
 MAX_CATEGORY_LENGTH = 256
@@ -20,7 +21,7 @@ def category(cell: object) -> str | None:
     if cell is None:
         return None
     text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
-    text = text.strip()[:MAX_CATEGORY_LENGTH]
+    text = unicodedata.normalize("NFC", text.strip()[:MAX_CATEGORY_LENGTH])
     lower = text.lower()
     if lower in NO_TEXT or text == UNSENT:
         return None

@@ -56,7 +56,7 @@ def number_role(name: str, values: Matrix, *, timed: bool = False) -> str:
         return RISING if timed and _keeps_going(values, jitter=False) else "number"
     distinct = np.unique(values)
     unique = len(distinct) == len(values)
-    if _are_days(distinct):
+    if _are_days(words, distinct):
         return TIMESTAMP
     if _ID.fullmatch(words):
         return "category" if len(distinct) <= min(MAX_CATEGORIES, len(values) / 10) else IDENTIFIER
@@ -77,8 +77,10 @@ def _counts_up(values: Matrix) -> bool:
     return bool(rising) and len(np.unique(values)) > len(values) / 2
 
 
-def _are_days(distinct: Matrix) -> bool:
-    """Dates written as 20260131."""
+def _are_days(words: str, distinct: Matrix) -> bool:
+    """Dates written as 20260131, or as days since 1970, which is how Debezium sends them."""
+    if words.split()[-1:] == ["date"] and _EPOCH[0] <= 86_400 * distinct[0] <= 86_400 * distinct[-1] <= _EPOCH[1]:
+        return True
     if not 19900101 <= distinct[0] <= distinct[-1] <= 21001231:
         return False
     month, day = np.divmod(distinct % 10_000, 100)

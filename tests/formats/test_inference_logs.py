@@ -1,6 +1,7 @@
 """Model servers' requests: many rows to a message, on the fast paths and the general one alike."""
 
 import json
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -174,6 +175,35 @@ def test_a_damaged_request_reads_the_same_on_either_path_and_leaves_its_neighbou
     before, found, after = read(ABC, good, damaged(good, rng), good)
     assert before == after == ROWS
     assert len(found) <= 9
+
+
+KEYS = "instances inputs outputs data ndarray names tensor values columns dataframe_split dataframe_records name shape"
+KEYS += " meta a b c schema payload fields op after specversion type data_base64 contents double $date scale value"
+ANYTHING = st.recursive(
+    st.sampled_from([None, True, 0, 1, 3, -1, 2.5, "a", "c", "{", ROWS, ROWS[0], NAMES, [3, 3], [3, 1], 10**30]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS.split()), inner, max_size=3),
+    max_leaves=6,
+)
+
+
+def with_one_part_replaced(node, part, rng):
+    if not isinstance(node, list | dict) or not node or rng.random() < 0.15:
+        return part
+    key = rng.choice(list(node) if isinstance(node, dict) else range(len(node)))
+    node = node.copy()
+    node[key] = with_one_part_replaced(node[key], part, rng)
+    return node
+
+
+@settings(max_examples=6000, derandomize=True, database=None, deadline=None)
+@given(st.sampled_from(list(FORMS.values())), ANYTHING, st.booleans(), st.randoms(use_true_random=False))
+def test_any_json_in_any_place_reads_the_same_on_either_path(form, part, wrapped, rng):
+    good = cloud_event(form(NAMES, ROWS)) if wrapped else form(NAMES, ROWS)
+    odd = with_one_part_replaced(good, part, rng)
+    for features in (ABC, VECTOR, Features(("a", "b"), (), ("c",)), Features(ABC.numbers, (), ("site",))):
+        assert read(features, good, odd)[::-1] == read(features, odd, good)
+    with suppress(InputError):
+        to_table(SourceConfig(), encode(odd, good))
 
 
 def test_messages_of_empty_rows_are_refused_before_they_take_memory():

@@ -112,9 +112,9 @@ def test_any_text_can_be_a_name(name):
 
 @pytest.mark.parametrize("features", [NUMBERS, MIXED])
 def test_category_values_have_one_spelling(features):
-    cells = [True, "TRUE", 1, 3, "3", 3.0, " red ", "NaNcy", None, math.nan, "NA", 2**70, "\ud800"]
+    cells = [True, "TRUE", 1, 3, "3", 3.0, " red ", "NaNcy", None, math.nan, "NA", 2**70, "\ud800", "u\u0308"]
     texts = [row[-1] for row in read(features, *(GOOD | {"c": cell} for cell in cells))]
-    assert texts == ["true", "true", "1", "3", "3", "3", "red", "NaNcy", None, None, "NA", str(2**70), "?"]
+    assert texts == ["true", "true", "1", "3", "3", "3", "red", "NaNcy", None, None, "NA", str(2**70), "?", "ü"]
     assert read(features, GOOD, GOOD | {"c": ["red"]})[1] == Problem("malformed", "c")
 
 

@@ -85,6 +85,8 @@ SAVED = {
     "title.csv": "Plant A, line 3\n\n" + CLEAN,
     "padded-title.csv": "Report,,,\nExported,2024-01-02,,\n,,,\n" + CLEAN,
     "comments.csv": "# made by hand\n" + CLEAN + "# the end\n",
+    "savetxt.csv": "# " + CLEAN,
+    "comment-as-wide-as-the-header.csv": "# a,b,c,d\n" + CLEAN,
     "header-case.csv": " Temp , LOAD,E,Ok \n" + BODY,
     "units.csv": HEADER + "°C,1/s,,\n" + BODY,
     "dash-units.csv": HEADER + "-,-,,\n" + BODY,
@@ -355,3 +357,9 @@ def test_every_format_gives_the_same_model(save):
     for model in models:
         assert model.features == Features(tuple("abcde"), (), ("ok",), booleans=(("ok", "true", "false"),))
         np.testing.assert_allclose(model.components, models[0].components, atol=1e-12)
+
+
+def test_json_lines_in_another_encoding_draw_a_warning(save):
+    location = save('{"x": 1, "c": "a"}\n{"x": 2, "c": "Zürich"}'.encode("cp1252"), "a.jsonl")
+    assert "line 2 is not UTF-8" in warnings(location)
+    assert rows(location, Features(("x",))) == [[1], [2]]

@@ -53,6 +53,7 @@ def role(name, column, **recipe):
         ("ingest_ms", 1.7e12 + RNG.integers(0, 10**9, N), "a timestamp"),
         ("eventtime", 1.7e9 + RNG.integers(0, 10**6, N), "a timestamp"),
         ("dt", 20260101 + COUNT // 300, "a timestamp"),
+        ("order_date", np.full(N, 20454), "a timestamp"),
         ("orderid", np.cumsum(RNG.integers(1, 6, N)), RISING),
         ("pk", COUNT * 10 + RNG.permutation(N) % 3 * 13, RISING),
         ("newest_first", 10**6 - COUNT * 3, RISING),

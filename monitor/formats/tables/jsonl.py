@@ -37,8 +37,9 @@ class JsonLines(NamedTuple):
 
     def columns(self, names: Sequence[str], warn: Callable[[str], None]) -> Iterator[Collected]:
         """A few bad lines or rows, such as a last one that was cut short, are left out with a warning."""
-        good = bad = first = 0
+        good = bad = first = garbled = 0
         for lines in self._batches():
+            garbled = garbled or next((n for n, v in zip(lines.numbers, lines.values, strict=True) if _garbled(v)), 0)
             found = collect_columns(lines.values, parse_json, self.root, names)
             first = first or next((lines.numbers[index] for index, _ in found.faults), 0)
             good, bad = good + found.rows, bad + len(found.faults)
@@ -46,6 +47,8 @@ class JsonLines(NamedTuple):
                 raise self._not_lines(bad, good + bad, first)
             if found.columns:
                 yield found
+        if garbled:
+            warn(f"{self.source}: line {garbled:,} is not UTF-8, so some letters are lost; save the file as UTF-8.")
         if bad:
             warn(f"{self.source}: {bad:,} line(s) or row(s) are unreadable and left out; the first is line {first:,}.")
 
@@ -98,6 +101,10 @@ class JsonLines(NamedTuple):
             f"{self.source} is not JSON Lines, with one UTF-8 message on each line: {bad:,} of its first {total:,} "
             f"lines or rows cannot be read, from line {first:,} on"
         )
+
+
+def _garbled(line: bytes) -> bool:
+    return not line.isascii() and line.decode(errors="ignore").encode() != line
 
 
 def _names(row: Any, wanted: Names) -> Collection[str]:

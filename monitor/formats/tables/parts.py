@@ -1,10 +1,11 @@
 """Which files in a folder hold its table's rows. Files to fit on and Parquet targets go by the same rules."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from monitor.errors import InputError
+from monitor.errors import InputError, Unavailable
 from monitor.formats.tables.delta import DeltaFile, delta_files
 from monitor.formats.tables.hive import Keys, folder_keys
 from monitor.storage.base import ObjectInfo, Objects
@@ -12,6 +13,7 @@ from monitor.storage.open import open_objects
 
 PARQUET_SUFFIXES = ("parquet", "parq", "pq")
 _DELTA_LOG = "_delta_log"
+_HUDI_OR_ICEBERG = re.compile(r"(^|/)(\.hoodie/|metadata/.*\.metadata\.json(\.gz)?$)")
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ def _committed_since(objects: Objects, file: DeltaFile, location: str) -> Object
 
 
 def _refuse_deleted_rows(objects: Objects, listed: list[ObjectInfo], location: str) -> None:
-    if any(".hoodie/" in info.key or info.key.endswith(".metadata.json") for info in listed):
+    if any(_HUDI_OR_ICEBERG.search(info.key) for info in listed):
         raise InputError(
             f"{location} is a Hudi or Iceberg table, whose files include rows that were deleted; "
             "give an export of it as plain Parquet"
@@ -62,8 +64,9 @@ def _refuse_deleted_rows(objects: Objects, listed: list[ObjectInfo], location: s
     if log := next((info.key for info in listed if f"/{_DELTA_LOG}/" in info.key), None):
         raise InputError(f"{location} holds the Delta table {log.partition(f'/{_DELTA_LOG}/')[0]}; give its own folder")
     table = re.sub(r"(/[^/]+=[^/]*)+$", "", folder := objects.url("").rstrip("/"))
-    if table != folder and table and open_objects(table).list(_DELTA_LOG):
-        raise InputError(f"{location} is a partition of a Delta table, and may hold deleted rows; give {table}")
+    with suppress(Unavailable):  # the credentials may reach no further than the partition
+        if table != folder and table and open_objects(table).list(_DELTA_LOG):
+            raise InputError(f"{location} is a partition of a Delta table, and may hold deleted rows; give {table}")
 
 
 def _is_hidden(key: str) -> bool:
