@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from operator import itemgetter, length_hint
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -105,7 +105,7 @@ def _request_structs(shape: Shape, kinds: dict[KeyPath, Any]) -> tuple[Any, Any,
         row, cells, paths = array_struct(shape.columns, kinds)
     else:
         row, cells, paths = message_struct(kinds, dict.fromkeys(shape.optional), closed=False)
-    rows = list[row]  # type: ignore[valid-type]
+    rows: Any = Annotated[list[row], msgspec.Meta(min_length=1)]  # type: ignore[valid-type]
     if not shape.rows_at:
         return rows, rows, lambda message: tuple(map(cells, message)), paths
     outer = {path: guard_type(allowed) for path, allowed in shape.guards.items()} | {shape.rows_at: rows}

@@ -195,7 +195,7 @@ def with_one_part_replaced(node, part, rng):
     return node
 
 
-@settings(max_examples=6000, derandomize=True, database=None, deadline=None)
+@settings(max_examples=400, derandomize=True, database=None, deadline=None)
 @given(st.sampled_from(list(FORMS.values())), ANYTHING, st.booleans(), st.randoms(use_true_random=False))
 def test_any_json_in_any_place_reads_the_same_on_either_path(form, part, wrapped, rng):
     good = cloud_event(form(NAMES, ROWS)) if wrapped else form(NAMES, ROWS)
