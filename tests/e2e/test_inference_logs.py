@@ -54,7 +54,8 @@ def test_from_the_log_to_a_verdict_and_a_refit(tmp_path, kafka):
     assert kafka.ends(letters) == {0: 1}
 
     project.run("refit", "--wait", "--reason", "new")  # on 200 offsets, which are fewer than `min_rows`
-    assert 2000 < project.json("report")["rows"] <= 3200
+    origin = project.json("report")["provenance"]
+    assert 2000 < origin["rows"] - origin["stored_rows"] <= 3200
     projected = read_files(map(str, (tmp_path / "projected" / "v3").glob("*.parquet")))
     assert len({row["id"] for row in projected}) == 9601
 
