@@ -27,7 +27,14 @@ Timings = Iterator[tuple[str, str, float]]
 
 
 def run(folder: Path, only: str) -> None:
-    cases = {"ledger": _ledger, "long": _long, "wide": _wide, "files": _many_files, "topic": _topic}
+    cases = {
+        "ledger": _ledger,
+        "long": _long,
+        "explain": _explain,
+        "wide": _wide,
+        "files": _many_files,
+        "topic": _topic,
+    }
     rows = (
         _row(*usual, large[2])
         for name, case in cases.items()
@@ -76,6 +83,21 @@ def _long(folder: Path, scale: int) -> Timings:
     np.savez(folder / "pca.npz", mean=pca.mean, scale=pca.scale, components=pca.components)
     yield from _time(project, given, "score rows.csv --json", "import pca.npz rows.csv")
     yield from _time(project, given, "fit rows.jsonl", "score rows.jsonl")
+
+
+def _explain(folder: Path, scale: int) -> Timings:
+    project, rows = Project(folder), values(20_000 * scale, 64, 1)
+
+    def write(name: str, matrix: np.ndarray) -> None:
+        columns = {f"c{i}": column for i, column in enumerate(matrix.T)}
+        pq.write_table(pa.table(columns | {"region": np.resize(list("abcde"), len(matrix))}), folder / name)
+
+    write("train.parquet", values(20_000, 64, 2))
+    project.run("fit", "train.parquet")
+    rows[len(rows) // 2 :: 5, :3] += 3 * rows[:, :3].std(axis=0)
+    write("rows.parquet", rows)
+    given = "20,000 rows of 64; three moved in one segment"
+    yield from _time(project, given, "explain rows.parquet --html cause.html", rounds=ROUNDS)
 
 
 def _wide(folder: Path, scale: int) -> Timings:

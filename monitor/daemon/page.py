@@ -175,7 +175,7 @@ def _stream_facts(status: WatcherStatus, now: float) -> Iterator[tuple[str, str]
     yield "Invalid", ", ".join(f"{count:,} {reason}" for reason, count in counts.invalid.items() if count) or "none"
     yield "Skipped", f"{counts.skipped:,}"
     yield "Last row", ago(status.last_row_at, now) if status.last_row_at else "none yet"
-    yield "Partitions", listed(list(map(str, source.partitions))) or "none"
+    yield "Partitions", f"{len(source.partitions)} held: {listed(list(map(str, source.partitions)))}".rstrip(": ")
     yield "Lag", "unknown" if source.lag is None else f"{source.lag:,} rows"
 
 

@@ -132,6 +132,18 @@ def test_an_automatic_refit_is_shown_until_someone_decides(tab, tmp_path, s3, ve
         assert "YOUR DECISION" not in shown(tab, watcher.url)
 
 
+@pytest.mark.parametrize(("state", "verb"), [("shifted", "accept"), ("drifted", "refit")])
+def test_a_lasting_change_ends_with_the_command_that_the_page_gives(tab, tmp_path, state, verb):
+    project = fitted(tmp_path, refit={"min_rows": 600, "mode": "manual"})
+    values = Traffic().values(2000, drifted=state == "drifted")
+    send(project, values if state == "drifted" else (values + values.mean(axis=0)).round(2) / 2)
+    with project.watcher() as watcher:
+        watcher.until(lambda now: now["counts"]["windows"] == 20 and now["state"] == state)
+        tab.open(watcher.url)
+        type_in(project, tab, verb)
+        watcher.until(lambda now: now["version"] == now["store"]["anchor"] == "v2")
+
+
 def test_broken_input_is_not_answered_with_a_refit_and_leaves_a_gap(tab, tmp_path):
     project, traffic = fitted(tmp_path), Traffic()
     send(project, traffic.values(400))
