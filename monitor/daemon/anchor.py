@@ -14,7 +14,7 @@ ROWS_PER_SECOND = 500
 class AnchorDetector:
     def __init__(self, model: Model, window: WindowConfig, detect: DetectConfig, now: float) -> None:
         self.reading: Reading | None = None
-        self._watch = WindowedDetector(model, WindowConfig(window.rows, Duration(0)), detect)
+        self._detector = WindowedDetector(model, WindowConfig(window.rows, Duration(0)), detect)
         self._most = max(window.rows, ROWS_PER_SECOND)
         self._allowance = float(self._most)
         self._fed_at = now
@@ -27,5 +27,5 @@ class AnchorDetector:
             return
         sample = rows[: int(self._allowance)]
         self._allowance -= len(sample)
-        for verdict in self._watch.feed(Batch.of(sample)).verdicts:
+        for verdict in self._detector.feed(Batch.of(sample)).verdicts:
             self.reading = verdict.readings.get("error", self.reading)

@@ -110,10 +110,8 @@ def ignore(state: LedgerState, slot: Slot, span: Span, by: Author, detail: str) 
     tainted = {each.version for each in state.reusable if each.learnt.overlaps(span)}
 
     def has_read(job: Job) -> bool:
-        if job.automatic_refit and job.candidate:
-            return job.candidate in tainted
         begun = job.spec.kind in ("refit", "accept") and job.started_at is not None
-        return begun and state_machine.learnt(job, slot.now).overlaps(span)
+        return begun and (job.candidate in tainted or state_machine.learnt(job, slot.now).overlaps(span))
 
     jobs = [job for job in (state.job, state.waiting) if job and has_read(job)]
     ended, state = state_machine.cancel_jobs(state, slot, jobs, f"it read rows that {by.actor} has now ignored")

@@ -45,6 +45,7 @@ class Runner:
         self._settings = LoopSettings(config.refit, config.window, config.detect)
         self._open_readback = readback or partial(open_readback, config.source)
         self._readback: Readback | None = None
+        self._reviewed = False
 
     def step(self) -> str | None:
         """Do the next thing that is due, and say what it was. None means that nothing is left for this runner."""
@@ -67,7 +68,9 @@ class Runner:
         if state.waiting and self.config.refit.mode == "manual":
             self._end_waiting(state.waiting, "cancelled", "refit.mode is now manual")
             return "ended a request"
-        if review_due(self._store, self._settings, state, news_at=self._store.clock()):
+        # Never twice in a row, or a review that outlasts its interval would leave no turn for anything else.
+        self._reviewed = not self._reviewed and review_due(self._store, self._settings, state, self._store.clock())
+        if self._reviewed:
             ready = self._review(state)
             return self.take(ready) if ready else "reviewed the newest rows"
         if state.waiting and not state.holding and self._has_rows(state.waiting, state):

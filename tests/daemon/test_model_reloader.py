@@ -7,9 +7,9 @@ import pytest
 
 import monitor
 from monitor.config.load import ConfigFile
+from monitor.daemon.clocks import Clocks
 from monitor.daemon.consumer_loop import ConsumerLoop
 from monitor.daemon.model_reloader import HUNG_SECONDS, ModelReloader
-from monitor.daemon.processor import Clocks
 from monitor.errors import Unavailable
 from monitor.jobs.adopt import add_model
 from monitor.storage.local import Folder

@@ -70,6 +70,15 @@ def test_a_request_that_the_mend_causes_returns_the_pin_and_makes_no_version(sit
     assert len(site.state.spent) == 1
 
 
+def test_slow_reviews_leave_a_turn_for_a_refit(site):
+    site.ask(site.send(drifted(1000, mixing=2)))
+    runner = site.runner()
+    for _ in range(2):
+        site.clock.offset += 60
+        runner.step()
+    assert site.state.pin == "v3"
+
+
 def test_a_return_ends_a_hold(site):
     site.set_refit(promote_after=600)
     site.drift(drifted(1000, mixing=2))
