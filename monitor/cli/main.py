@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from monitor.cli import backtest, check, control, demo, explain, fit, report, run, score, status, worker
+from monitor.cli import backtest, check, control, demo, explain, fit, learn, report, run, score, status, worker
 from monitor.cli.options import with_config
 from monitor.cli.output import tell
 from monitor.daemon import logs
@@ -24,11 +24,11 @@ _COMMANDS = (
     worker.worker_command,
     status.status_command,
     status.history_command,
-    control.refit_command,
+    learn.refit_command,
     control.rollback_command,
     control.promote_command,
-    control.accept_command,
-    control.ignore_command,
+    learn.accept_command,
+    learn.ignore_command,
     control.cancel_command,
     control.pause_command,
     control.resume_command,

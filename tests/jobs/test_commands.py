@@ -73,7 +73,7 @@ def test_a_dry_run_shows_the_gates_and_changes_nothing(site):
     before = {path: path.stat().st_mtime_ns for path in site.folder.rglob("*")}
     preview = site.ok("refit", "--dry-run")
     assert preview["outcome"] == "would_promote"
-    assert [gate["result"] for gate in preview["gates"]] == ["skipped", "passed", "skipped", "passed"]
+    assert [gate["result"] for gate in preview["gates"]] == ["skipped", "passed", "skipped", "skipped", "passed"]
     assert preview["gates"][0]["detail"].startswith("would fail")
     assert {path: path.stat().st_mtime_ns for path in site.folder.rglob("*")} == before
 
@@ -176,7 +176,7 @@ def test_since_and_until_leave_an_incident_out(tmp_path, kafka):
 
 def test_status_and_requests_import_nothing_heavy(site):
     script = (
-        "import sys, monitor.cli.control, monitor.cli.worker, monitor.jobs.triggers\n"
+        "import sys, monitor.cli.control, monitor.cli.learn, monitor.cli.worker, monitor.jobs.triggers\n"
         "from monitor.cli.status import status_command\n"
         "from monitor.config.load import ConfigFile\n"
         "status_command(ConfigFile(store=sys.argv[1]).load())\n"

@@ -9,6 +9,7 @@ import os
 import select
 import signal
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -32,7 +33,8 @@ def note_rows():
 
 def step(what):
     """Take a token. Whoever takes the last one stops. A lock would be no good, since its holder may be frozen."""
-    if not (TRAP / "begun").exists():
+    # A target's refreshes go on beside the job, and are no steps of it.
+    if not (TRAP / "begun").exists() or threading.current_thread().name == "refresh":
         return
     for token in sorted(TRAP.glob("[0-9]*"), reverse=True):
         with contextlib.suppress(FileNotFoundError):
