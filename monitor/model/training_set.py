@@ -13,6 +13,7 @@ from monitor.schema.batch import Indices
 from monitor.schema.features import MAX_FEATURES, Matrix, Table
 from monitor.schema.infer_roles import infer_roles
 from monitor.schema.infer_types import TypedTable, TypeInference
+from monitor.schema.names import Names
 from monitor.schema.rows import Problem, Rows
 from monitor.schema.time_order import order_notes, row_time, time_order, times_in
 
@@ -37,18 +38,18 @@ class TrainingSet:
         # Rows whose columns were all left out count as none, and `infer_roles` refuses them with the reasons.
         if not (self.count or (self._inference and self._inference.left_out)):
             raise InputError("there are no training rows")
-        self.roles = infer_roles(pieces, recipe, self._inference)
-        positions = np.concatenate([at + np.arange(length(piece)) for at, piece in zip(starts, pieces, strict=True)])
-        order: Indices | slice = slice(None)
         # A topic's rows are in the order that a watcher reads them in, whatever times they hold.
         live = self._inference is not None and self._inference.live
-        if time := row_time(pieces, self.roles.features.columns):
-            if not (time.in_order or live):
-                pieces, positions = self._by_time(time.name, pieces)
-                order = positions.argsort()
-            self.roles = infer_roles(pieces, recipe, self._inference, order)
-        if not live:
-            self.roles = self.roles._replace(notes=[*self.roles.notes, *order_notes(time, pieces)])
+        time = row_time(pieces, Names(recipe.wanted))
+        order: Indices | slice = slice(None)
+        if time and not (time.in_order or live):
+            pieces, positions = self._by_time(time.name, pieces)
+            order = positions.argsort()
+        else:
+            spans = [at + np.arange(length(piece)) for at, piece in zip(starts, pieces, strict=True)]
+            positions = np.concatenate(spans or [np.arange(0)])
+        roles = infer_roles(pieces, recipe, self._inference, order if time else None)
+        self.roles = roles if live else roles._replace(notes=[*roles.notes, *order_notes(time, pieces)])
         parts = [to_rows(piece, self.roles.features, narrow=False) for piece in pieces]
         self.as_given = parts[0] if len(parts) == 1 else Rows.concat(parts)
         self.rows = self.as_given if isinstance(order, slice) else self.as_given.take(order)

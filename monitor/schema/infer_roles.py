@@ -89,7 +89,8 @@ def _respelled(recipe: ModelConfig, present: list[str]) -> ModelConfig:
 def _boolean(parts: list[NDArray[Any]]) -> tuple[str, str] | None:
     """How the column spells true and false, if it holds nothing else."""
     if all(part.dtype.kind == "f" for part in parts):
-        return ("1", "0") if all((np.isnan(part) | (part == 0) | (part == 1)).all() for part in parts) else None
+        pieces = (piece for part in parts for piece in (part[:100], part))  # the first few settle most columns
+        return ("1", "0") if all((np.isnan(x) | (x == 0) | (x == 1)).all() for x in pieces) else None
     return boolean_spelling({text for part in parts for text in set(part.tolist()) if isinstance(text, str)})
 
 

@@ -144,6 +144,8 @@ def _is_entry(item: Any) -> bool:
 
 
 def _cells(column: Any) -> NDArray[Any]:
+    if type(getattr(column, "dtype", None)).__name__ == "Struct":  # which Polars would give as a matrix
+        column = column.to_list()
     return np.fromiter(column, dtype=object) if isinstance(column, list | tuple) else np.asarray(column)
 
 

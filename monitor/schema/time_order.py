@@ -1,7 +1,7 @@
 """Finds the column that gives each row's time, and whether the rows are in its order."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from monitor.schema.assemble import length
 from monitor.schema.features import Table
-from monitor.schema.names import quoted, words_of
-from monitor.schema.role_rules import TIMESTAMP, number_role
+from monitor.schema.names import Names, quoted, words_of
+from monitor.schema.role_rules import TIMESTAMP, is_time_name, number_role
 
 Times = NDArray[np.float64]
 
@@ -20,6 +20,7 @@ _OF_SUBJECT = re.compile(
     r"|last(?! (updated?|modified)))\b"
 )
 _OF_ROW = re.compile(r"(event |record )?(time ?stamp|time|ts|date ?time|at)|(created|updated|ingested|occurred) ?(at)?")
+_EARLIEST = 19_900_101  # as a day is written; any epoch time is larger
 _JITTER = 100  # rows; several writers, or a merge of partitions, leave neighbours this far out of order
 
 
@@ -28,10 +29,10 @@ class RowTime(NamedTuple):
     in_order: bool
 
 
-def row_time(tables: Sequence[Table], kept: Collection[str]) -> RowTime | None:
-    """Of the finest columns of times that are not `kept` as features, one in order, or else the best named."""
-    names = dict.fromkeys(name for table in tables for name in table if name not in kept)
-    found = {name: times_in(tables, name) for name in names if not _OF_SUBJECT.search(words_of(name))}
+def row_time(tables: Sequence[Table], wanted: Names) -> RowTime | None:
+    """Of the finest columns of times that are not `wanted` as features, one in order, or else the best named."""
+    names = dict.fromkeys(name for table in tables for name, column in table.items() if _may_be_time(name, column))
+    found = {n: times_in(tables, n) for n in names if n not in wanted and not _OF_SUBJECT.search(words_of(n))}
     distinct = {name: _distinct_times(name, times, tables) for name, times in found.items()}
     finest = [name for name, count in distinct.items() if count > 1 and 2 * count >= max(distinct.values())]
     if ordered := [name for name in finest if in_order(found[name])]:
@@ -65,6 +66,12 @@ def time_order(times: Times) -> NDArray[np.intp]:
     if (gaps := np.isnan(times)).any():
         times = times[np.maximum.accumulate(np.where(gaps, 0, np.arange(len(times))))]
     return np.nan_to_num(times, nan=-np.inf).argsort(kind="stable")
+
+
+def _may_be_time(name: str, column: NDArray[Any]) -> bool:
+    if column.ndim > 1 or column.dtype.kind != "f":
+        return column.dtype.kind == "M"
+    return bool((column[:100] > _EARLIEST).any()) or is_time_name(name)
 
 
 def _as_numbers(column: NDArray[Any] | None, rows: int) -> Times:

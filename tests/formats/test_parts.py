@@ -9,7 +9,7 @@ import pytest
 import monitor
 from monitor.config.model import ModelConfig
 from monitor.errors import InputError
-from monitor.formats.tables.chunks import Chunk, in_time_order
+from monitor.formats.tables.chunks import TableChunk, in_time_order
 from monitor.formats.tables.read import read_rows, read_table_batches, read_tables, read_with_fields
 from monitor.model.fit import fit_tables
 from monitor.model.training_set import TrainingSet
@@ -104,7 +104,7 @@ def test_dates_that_cannot_show_the_order_are_named():
 
 def test_a_table_too_large_to_sort_is_refused_only_if_it_needs_sorting():
     def chunks(starts):
-        return iter([Chunk(Rows(np.zeros((1000, 2))), start + np.arange(1000.0), {}) for start in starts])
+        return iter([TableChunk(Rows(np.zeros((1000, 2))), start + np.arange(1000.0), {}) for start in starts])
 
     assert len(list(in_time_order(chunks([0, 1000, 2000, 3000]), "t", limit=20_000))) == 4
     with pytest.raises(InputError, match="out of time order"):

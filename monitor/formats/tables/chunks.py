@@ -20,20 +20,20 @@ SORTED_BYTES = 128 << 20
 _SORTED_ROWS = 10_000  # in each chunk
 
 
-class Chunk(NamedTuple):
+class TableChunk(NamedTuple):
     rows: Rows
     times: NDArray[np.float64] | None
     fields: Fields
 
-    def take(self, indices: NDArray[np.intp]) -> "Chunk":
+    def take(self, indices: NDArray[np.intp]) -> "TableChunk":
         fields = {name: [cells[i] for i in indices.tolist()] for name, cells in self.fields.items()}
-        return Chunk(self.rows.take(indices), None if self.times is None else self.times[indices], fields)
+        return TableChunk(self.rows.take(indices), None if self.times is None else self.times[indices], fields)
 
-    def without(self, indices: list[int]) -> "Chunk":
+    def without(self, indices: list[int]) -> "TableChunk":
         return self.take(np.delete(np.arange(len(self.rows)), indices)) if indices else self
 
 
-def in_time_order(chunks: Iterator[Chunk], source: str, limit: int = SORTED_BYTES) -> Iterator[Chunk]:
+def in_time_order(chunks: Iterator[TableChunk], source: str, limit: int = SORTED_BYTES) -> Iterator[TableChunk]:
     """A table within `limit` is sorted. A larger one is refused where it turns out not to be in order."""
     held, size = [], 0
     for chunk in chunks:
@@ -46,12 +46,12 @@ def in_time_order(chunks: Iterator[Chunk], source: str, limit: int = SORTED_BYTE
         return
     log.warning("the rows of %s are out of time order, so they are sorted", source)
     fields = {name: [cell for chunk in held for cell in chunk.fields[name]] for name in held[0].fields}
-    whole, order = Chunk(Rows.concat([chunk.rows for chunk in held]), times, fields), time_order(times)
+    whole, order = TableChunk(Rows.concat([chunk.rows for chunk in held]), times, fields), time_order(times)
     held.clear()
     yield from (whole.take(order[at : at + _SORTED_ROWS]) for at in range(0, len(order), _SORTED_ROWS))
 
 
-def _checked(held: list[Chunk], rest: Iterator[Chunk], source: str, limit: int) -> Iterator[Chunk]:
+def _checked(held: list[TableChunk], rest: Iterator[TableChunk], source: str, limit: int) -> Iterator[TableChunk]:
     recent = held
     for chunk in chain([None], rest):
         recent = [recent[-1], chunk] if chunk else recent
@@ -64,5 +64,5 @@ def _checked(held: list[Chunk], rest: Iterator[Chunk], source: str, limit: int) 
         held = []
 
 
-def _times(chunks: Sequence[Chunk]) -> NDArray[np.float64]:
+def _times(chunks: Sequence[TableChunk]) -> NDArray[np.float64]:
     return np.concatenate([chunk.times for chunk in chunks if chunk.times is not None])

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from monitor.config.model import ModelConfig
 from monitor.errors import InputError
 from monitor.formats.tables.arrow import arrow_rows, find_columns, leaf_arrays, to_column, to_columns
-from monitor.formats.tables.chunks import Chunk, Fields, in_time_order
+from monitor.formats.tables.chunks import Fields, TableChunk, in_time_order
 from monitor.formats.tables.csv import read_delimited
 from monitor.formats.tables.files import TableFile, find_files
 from monitor.formats.tables.hive import batch_with
@@ -139,13 +139,13 @@ def _chunks(
     progress: OnProgress | None,
     time_column: str | None,
     root: str | None,
-) -> Iterator[Chunk]:
+) -> Iterator[TableChunk]:
     files, skipped = find_files(location, log.warning), 0
     others = list(dict.fromkeys([*fields, *filter(None, [time_column])]))
     _require_columns(location, files, features, others, root)
     for rows, cells in _read(location, files, progress, lambda opened: _rows(opened, features, others, fields, root)):
         times = to_seconds(cells[time_column], time_column, location) if time_column else None
-        chunk = Chunk(rows, times, {name: list(cells[name]) for name in fields}).without(rows.skipped())
+        chunk = TableChunk(rows, times, {name: list(cells[name]) for name in fields}).without(rows.skipped())
         skipped += len(rows) - len(chunk.rows)
         if len(chunk.rows):
             yield chunk
