@@ -17,29 +17,29 @@ _COUNTED_MESSAGES = 200
 
 
 def rows_per_message(
-    replay: Replay, extent: Mapping[int, range], source: SourceConfig, names: Iterable[str] = ()
+    replay: Replay, ranges: Mapping[int, range], source: SourceConfig, names: Iterable[str] = ()
 ) -> float:
-    """The mean over a sample of the extent, to turn a number of rows into one of offsets. `names` are a model's."""
-    values = Messages.concat(list(read_sample(replay, extent, _COUNTED_MESSAGES))).values
+    """The mean over a sample of the ranges, to turn a number of rows into one of offsets. `names` are a model's."""
+    values = Messages.concat(list(read_sample(replay, ranges, _COUNTED_MESSAGES))).values
     return max(count_rows(source, values, names) / len(values), FEWEST_ROWS_A_MESSAGE) if values else 1.0
 
 
-def newest(replay: Replay, extent: Mapping[int, range], count: int) -> dict[int, range]:
+def newest(replay: Replay, ranges: Mapping[int, range], count: int) -> dict[int, range]:
     """The newest `count` offsets by record time. Where times cannot tell, each partition gives the same share."""
-    fewer, more = dict.fromkeys(extent, 0), _sizes(extent)
+    fewer, more = dict.fromkeys(ranges, 0), _sizes(ranges)
     if sum(map(bool, more.values())) > 1 and sum(more.values()) > count:
-        fewer, more = _bracket(replay, extent, count)
-    extra = apportion(count - sum(fewer.values()), {p: more[p] - fewer[p] for p in extent})
-    return {p: span[len(span) - fewer[p] - extra[p] :] for p, span in extent.items()}
+        fewer, more = _bracket(replay, ranges, count)
+    extra = apportion(count - sum(fewer.values()), {p: more[p] - fewer[p] for p in ranges})
+    return {p: span[len(span) - fewer[p] - extra[p] :] for p, span in ranges.items()}
 
 
-def read_sample(replay: Replay, extent: Mapping[int, range], limit: int) -> Iterator[Messages]:
-    """At most `limit` messages, in contiguous stretches spread evenly over the extent, merged in time order."""
-    shares = apportion(limit, _sizes(extent))
+def read_sample(replay: Replay, ranges: Mapping[int, range], limit: int) -> Iterator[Messages]:
+    """At most `limit` messages, in contiguous stretches spread evenly over the offset ranges, merged in time order."""
+    shares = apportion(limit, _sizes(ranges))
     total = sum(shares.values())
     count = max(total // STRETCH_ROWS + 1, MIN_STRETCHES if total == limit else 1)
     # Reading one stretch at a time holds the memory to about one stretch, however many partitions there are.
-    unread = {p: _read(replay, p, _stretches(extent[p], share, count)) for p, share in shares.items() if share}
+    unread = {p: _read(replay, p, _stretches(ranges[p], share, count)) for p, share in shares.items() if share}
     merge = Merge(unread)
     while unread:
         for partition in [p for p in unread if not merge.lanes[p].size]:
@@ -50,19 +50,19 @@ def read_sample(replay: Replay, extent: Mapping[int, range], limit: int) -> Iter
         yield from merge.release(unread)
 
 
-def _sizes(extent: Mapping[int, range]) -> dict[int, int]:
-    return {partition: len(span) for partition, span in extent.items()}
+def _sizes(ranges: Mapping[int, range]) -> dict[int, int]:
+    return {partition: len(span) for partition, span in ranges.items()}
 
 
-def _bracket(replay: Replay, extent: Mapping[int, range], count: int) -> tuple[dict[int, int], dict[int, int]]:
+def _bracket(replay: Replay, ranges: Mapping[int, range], count: int) -> tuple[dict[int, int], dict[int, int]]:
     """How many offsets each partition has after two close times: fewer than `count` in all, and at least that."""
 
     def after(milliseconds: int) -> dict[int, int]:
         found = replay.extent(since=milliseconds / 1000)
-        return {p: len(range(max(span.start, found.get(p, span).start), span.stop)) for p, span in extent.items()}
+        return {p: len(range(max(span.start, found.get(p, span).start), span.stop)) for p, span in ranges.items()}
 
     early, late = 0, int((time.time() + FUTURE_SECONDS) * 1000)
-    fewer, more = dict.fromkeys(extent, 0), _sizes(extent)
+    fewer, more = dict.fromkeys(ranges, 0), _sizes(ranges)
     # A search by time stops at the first record that is late enough, so one far in the future hides all the rest.
     if any(after(late).values()):
         return fewer, more

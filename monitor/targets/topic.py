@@ -71,35 +71,35 @@ class TopicInput:
         self._identity = key_digest(origin.kafka and origin.kafka.topic)[:8]
 
     def describe(self, features: Features | None) -> str:
-        extent = self._extent()
-        return f"{sum(map(len, extent.values())):,} retained offsets in {len(extent)} partition(s) of the source"
+        ranges = self._retained()
+        return f"{sum(map(len, ranges.values())):,} retained offsets in {len(ranges)} partition(s) of the source"
 
     def snapshot(self) -> dict[str, Any]:
-        return self._snapshot(self._extent())
+        return self._snapshot(self._retained())
 
     def plan(self, features: Features, earlier: list[str]) -> tuple[dict[str, Any], list[Shard]]:
         old = [self._shard(source) for source in earlier]
         shards: list[Shard] = []
         with closing(open_replay(self._origin)) as replay:
-            extent = replay.extent()
-            for partition, retained in sorted(extent.items()):
+            ranges = replay.extent()
+            for partition, retained in sorted(ranges.items()):
                 shards += self._extend(replay, partition, retained, [s for s in old if s.partition == partition])
-        return self._snapshot(extent), shards
+        return self._snapshot(ranges), shards
 
     def sample(self, features: Features, count: int) -> Matrix | None:
         decoder = open_decoder(self._origin, features)
         with closing(open_replay(self._origin)) as replay:
-            extent = replay.extent()
-            offsets = math.ceil(count / rows_per_message(replay, extent, self._origin, features.widths))
-            stretches = read_sample(replay, extent, offsets)
+            ranges = replay.extent()
+            offsets = math.ceil(count / rows_per_message(replay, ranges, self._origin, features.widths))
+            stretches = read_sample(replay, ranges, offsets)
             return drawn([usable(features, decoder.decode(messages.values)) for messages in stretches], count)
 
-    def _extent(self) -> dict[int, range]:
+    def _retained(self) -> dict[int, range]:
         with closing(open_replay(self._origin)) as replay:
             return replay.extent()
 
-    def _snapshot(self, extent: dict[int, range]) -> dict[str, Any]:
-        return {"source": self._identity, "ends": {str(partition): span.stop for partition, span in extent.items()}}
+    def _snapshot(self, ranges: dict[int, range]) -> dict[str, Any]:
+        return {"source": self._identity, "ends": {str(partition): span.stop for partition, span in ranges.items()}}
 
     def _shard(self, source: str) -> TopicShard:
         _, partition, _, start, stop, series, witness = source.split()
