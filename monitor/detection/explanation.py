@@ -16,16 +16,16 @@ Over = Sequence[tuple[Signal, Statistic]]
 def explain(window: Window, over: Over, checked: Sequence[Fault]) -> tuple[tuple[Fault, ...], tuple[Blame, ...]]:
     """`checked` is what the data-quality checks found."""
     signatures = [fault for signal, statistic in reversed(over) for fault in signal.faults(window, statistic)]
+    checked = [fault for fault in checked if not any(signal.excuses(fault, statistic) for signal, statistic in over)]
     absent = [fault for fault in checked if fault.kind in ("invalid", "missing")]
     if whole := [fault for fault in signatures if fault.kind in _OF_WHOLE_ROWS]:
         faults = [*absent, *(fault for fault in whole if fault.kind == whole[0].kind)]
         return tuple(faults[:_MOST_FAULTS]), ()
-    swapped = [fault for fault in signatures if fault.kind == "swapped"]
-    # One fault for each feature: the first that is listed.
-    first = {(fault.feature, fault.kind == "invalid"): fault for fault in reversed([*swapped, *checked, *signatures])}
-    faults = [
-        fault for fault in (*swapped, *checked, *signatures) if first[fault.feature, fault.kind == "invalid"] is fault
-    ]
+    # One fault for each feature. A swap looks like two changes of units, so it comes before the checks.
+    first: dict[tuple[str | None, bool], Fault] = {}
+    for fault in sorted([*checked, *signatures], key=lambda fault: fault.kind != "swapped"):
+        first.setdefault((fault.feature, fault.kind == "invalid"), fault)
+    faults = list(first.values())
     return tuple(faults[:_MOST_FAULTS]), _blame(window, over, faults)
 
 

@@ -28,12 +28,12 @@ _CHANCE = 3.0
 # The margin, as a share of how far training windows went: this, and this again over the root of their number.
 _MARGIN, _THIN_MARGIN = 0.1, 1.0
 # Each interval also widens by this many times the error with which training's past foretold its future.
-_FORECAST_WEIGHT = 5.0
+_FORECAST_WEIGHT = 7.0
 # No upper end is below this, so that a handful of odd rows in a thousand is no change.
 _RAREST = 0.001
 _FEWEST_WINDOWS = 4
 # A short training set has not shown its slow variation: this many rows double the overdispersion.
-_SHORT_TRAINING = 750
+_SHORT_TRAINING = 1000
 # Overdispersion is itself an estimate. It is widened by Student's t over the normal quantile, at this rate.
 _STUDENT_RATE = 1e-4
 # Bounds on the work for each window size.
@@ -188,10 +188,12 @@ def _dispersion(windows: Shares, centre: Array, separate: float, proven: Array) 
 
 
 def _pooled(dispersion: Array, centre: Array, alike: Mask | bool) -> Array:
-    """Training holds too few excursions into a tail to show how long one can last. The middle shows it."""
+    """Training holds too few excursions into a tail to show how long one can last. The middle shows most of it."""
     weights = centre * (1 - centre) * alike + 1e-12
     pooled = (dispersion * weights).sum(axis=-1, keepdims=True) / weights.sum(axis=-1, keepdims=True)
-    return np.where(alike, np.maximum(dispersion, pooled), dispersion)
+    return np.where(
+        alike, np.maximum(dispersion, 1 + (pooled - 1) * np.where(abs(centre - 0.5) > 0.47, 1.5, 1)), dispersion
+    )
 
 
 def _ends(windows: Shares, centre: Array, separate: float, wander: Array, dispersion: Array) -> tuple[Array, Array]:

@@ -17,6 +17,7 @@ _FAR_FROM_ONE = 5
 _AGREE = 4
 # A value that under this share of training had is new. No subpopulation makes it common, and only a default does.
 _NEW = 0.005
+COMMON_SHARE = 0.05  # a value that had this share may treble with the population, so it must take over to be a fault
 _MOST_EXAMINED = 50
 
 
@@ -30,9 +31,10 @@ class Risen(NamedTuple):
 
 
 def column_faults(
-    names: Sequence[str], marginals: Marginals, sample: Array, moved: Sequence[int], repeats: Mask
+    names: Sequence[str], marginals: Marginals, sample: Array, moved: Sequence[int], repeats: Mask, shapes: Mask
 ) -> list[Fault]:
-    """`repeats` marks the columns in which one value is commoner than in any training window.
+    """`repeats` marks the columns in which one value is commoner than in any training window, and `shapes` those
+    of which the window shows the shape.
 
     A pipeline breaks some columns and leaves the others. When those moved too, the population has changed, and a
     value that training knew may well have become the usual one.
@@ -47,7 +49,7 @@ def column_faults(
             elif repeats[column] and (spike := _spike(names[column], marginals, column, values)):
                 found[column] = spike
     alone = len(examined) - len(found) <= max(len(found), 1) and len(moved) <= max(len(names) // 2, 2)
-    return [fault for fault, sure in found.values() if sure or alone]
+    return [fault for column, (fault, sure) in found.items() if sure or (alone and shapes[column])]
 
 
 def risen_values(values: Array, marginals: Marginals, column: int) -> list[Risen]:
@@ -68,7 +70,7 @@ def _spike(name: str, marginals: Marginals, column: int, values: Array) -> tuple
     # A flag or a setting that was nearly constant may move by a step, as a constant may.
     mode, step = marginals.common[column, 0], marginals.step[column]
     stepped = marginals.common_shares[column, 0] >= 0.9 and np.isclose(abs(value - mode), step)
-    if lone and not stepped and ((before < 0.05 and share >= max(0.15, 5 * before)) or share >= max(0.9, before + 0.1)):
+    if lone and not stepped and ((before < COMMON_SHARE and share >= max(0.15, 5 * before)) or share >= max(0.9, before + 0.1)):
         return Fault("spike" if share < 1 else "stuck", name, top.describe(name), value), before < _NEW
     return None
 

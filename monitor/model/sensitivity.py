@@ -6,6 +6,7 @@ import numpy as np
 
 from monitor.config.detect import DetectConfig, WindowConfig
 from monitor.detection.detector import signal_tolerance
+from monitor.detection.signals.window_mean import WindowMean
 from monitor.detection.verdict import Reading
 from monitor.model.model import Model
 
@@ -32,8 +33,7 @@ def looseness(candidate: Model, anchor: Model, window: WindowConfig, detect: Det
     new, old = (expected_readings(model, window, detect) for model in (candidate, anchor))
     return max(
         new[name].limit / new[name].baseline / (old[name].limit / old[name].baseline)
-        for name in new.keys() & old.keys()
-        if new[name].additive and old[name].additive
+        for name in (signal.name for signal in anchor.baseline.signals if isinstance(signal, WindowMean))
     )
 
 

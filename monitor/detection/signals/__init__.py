@@ -9,6 +9,7 @@ from monitor.detection.signals import (
     norm,
     outliers,
     relation,
+    spread,
     window_mean,
 )
 from monitor.detection.signals.base import Signal
@@ -24,6 +25,7 @@ SIGNALS: tuple[type[Signal], ...] = (
     category_mix.CategoryMix,
     distribution.Output,
     distribution.Distribution,
+    spread.Spread,
     relation.Relation,
     duplicates.Duplicates,
     norm.Norm,

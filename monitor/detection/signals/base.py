@@ -75,8 +75,12 @@ class Signal(Stored, frozen=True, tag_field="signal"):
         raise NotImplementedError
 
     def faults(self, window: Window, statistic: Statistic) -> Iterable[Fault]:
-        """The signatures of broken input that it can tell. This and `suspects` are asked only when it is over."""
+        """The signatures of broken input that it can tell. This and the rest are asked only when it is over."""
         return ()
+
+    def excuses(self, fault: Fault, statistic: Statistic) -> bool:
+        """Whether what a data-quality check found is part of a real change."""
+        return False
 
     def suspects(self, window: Window, statistic: Statistic, named: Collection[str]) -> Iterable[Suspect]:
         """The features that moved, beyond those that are `named` already."""

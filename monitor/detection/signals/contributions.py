@@ -30,9 +30,10 @@ def contributions(window: Window, named: Collection[str], vectors: str = "is unl
             yield Suspect(name, float(moved[span].sum()), f"{name} {vectors}", 0)
             top = whole
         weight[span] *= weight[span] >= _DOMINANT * whole
-    known = set(named).intersection(names)
-    if known:
-        guilty = (moved > 8 * _MOVED) & (weight > top / 3)
+    if known := set(named).intersection(names):
+        # A guilty feature disturbs the residuals of its neighbours, so only a worse one is added.
+        guilty = (moved > 8 * _MOVED) & (weight > 2 * max(weight[names.index(name)] for name in known))
+        guilty &= weight > top / 3
     elif not (guilty := (moved > _MOVED) & (weight > top / 20)).any():
         guilty = (weight == top) & (top > 0)
     for i in np.flatnonzero(guilty)[np.argsort(-weight[guilty], kind="stable")][:10].tolist():

@@ -15,7 +15,7 @@ from monitor.detection.marginals import QUANTILES, Marginals
 from monitor.detection.share_limits import Design, Shares
 from monitor.detection.signals.base import Normal, Statistic, Suspect, Tolerance
 from monitor.detection.signals.share_signal import UNMEASURED, ShareSignal, ShareStatistic, count
-from monitor.detection.signatures import column_faults, risen_values
+from monitor.detection.signatures import COMMON_SHARE, column_faults, risen_values
 from monitor.detection.verdict import Fault, FeatureSummary
 from monitor.detection.window import Window
 from monitor.schema.rows import Rows
@@ -62,7 +62,7 @@ class Columnwise(ShareSignal, frozen=True):
         counts[..., MODE] = around[..., 1] - around[..., 0]
         repeats = values[..., 1:] == values[..., :-1]
         counts[..., DISTINCT] = present - count(repeats)
-        counts[..., REPEATED] = _sharpest_spike(repeats, around)
+        counts[..., REPEATED] = _lead(repeats, around)
         counts[..., OFF_GRID] = 0
         if len(gridded := np.flatnonzero(np.isfinite(known.step))):
             steps = (values[:, gridded] - mode[gridded]) / known.step[gridded, None]
@@ -120,7 +120,16 @@ class Distribution(Columnwise, frozen=True, tag="distribution"):
     def faults(self, window: Window, statistic: Statistic) -> Iterable[Fault]:
         assert isinstance(statistic, ShareStatistic)
         repeats = statistic.over[:, MODE] | statistic.over[:, REPEATED]
-        return column_faults(self.names, self.marginals, statistic.codes, statistic.moved, repeats)
+        return column_faults(
+            self.names, self.marginals, statistic.codes, statistic.moved, repeats, statistic.show_shape
+        )
+
+    def excuses(self, fault: Fault, statistic: Statistic) -> bool:
+        """A value that was common can be every row's in another population, which moves other features too."""
+        assert isinstance(statistic, ShareStatistic)
+        if fault.kind != "stuck" or fault.feature not in self.names or len(statistic.moved) < 3:
+            return False
+        return self.marginals.share_of(self.names.index(fault.feature), fault.value) >= COMMON_SHARE
 
 
 class Output(Columnwise, frozen=True, tag="output"):
@@ -169,21 +178,17 @@ def _below(ordered: Array, edges: Array) -> NDArray[np.intp]:
     return below
 
 
-def _sharpest_spike(repeats: Mask, mode: NDArray[np.intp]) -> Array:
-    """By how many rows a value outnumbers the values on both sides of it, at most. A season barely moves that.
+def _lead(repeats: Mask, mode: NDArray[np.intp]) -> Array:
+    """By how many rows the commonest value leads the next. A spike raises that, and a season barely does.
 
     `repeats` marks sorted values that equal the one before. The training mode, which lies at `mode`, does not count.
     """
-    sharpest = np.zeros(repeats.shape[:-1])
+    lead = np.zeros(repeats.shape[:-1])
     if (having := repeats.any(axis=-1)).any():
-        size, (first, after) = repeats.shape[-1] + 1, mode[having].T
-        fresh = np.ones((len(first), size), dtype=bool)
-        np.logical_not(repeats[having], out=fresh[:, 1:])
-        starts, rows = np.flatnonzero(fresh), np.arange(len(first)) * size
-        lengths, firsts = np.diff(starts, append=fresh.size), starts.searchsorted(rows)
-        before, behind = np.roll(lengths, 1), np.roll(lengths, -1)
-        before[firsts] = behind[firsts - 1] = 1
-        lengths -= np.maximum(before, behind)
-        lengths[starts.searchsorted((rows + first)[after > first])] = 0
-        sharpest[having] = np.maximum.reduceat(lengths, firsts).clip(0)
-    return sharpest
+        places, (start, stop) = np.arange(1, repeats.shape[-1] + 1, dtype=np.int16), mode[having].astype(np.int16).T
+        others = repeats[having] & ((places <= start[:, None]) | (places > stop[:, None]))
+        runs = places - np.maximum.accumulate(places * ~others, axis=-1)
+        first, end = runs.max(axis=-1), runs.argmax(axis=-1) + 1
+        runs[(places > (end - first)[:, None]) & (places <= end[:, None])] = 0
+        lead[having] = first - runs.max(axis=-1)
+    return lead

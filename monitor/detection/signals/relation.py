@@ -19,7 +19,6 @@ from monitor.detection.imputation import impute
 from monitor.detection.share_limits import Design, Shares, z_scores
 from monitor.detection.signals.base import Normal, Statistic, Suspect
 from monitor.detection.signals.share_signal import UNMEASURED, ShareSignal, ShareStatistic, count
-from monitor.detection.signatures import FEWEST_VALUES
 from monitor.detection.verdict import Fault
 from monitor.detection.window import Window
 from monitor.schema.rows import Rows
@@ -30,6 +29,7 @@ _ROWS_PER_COLUMN = 8  # so that a fold's residuals are at most 2% wider than the
 _FEWEST_ROWS = 200
 _RIDGE = 1e-3  # a residual under 3% of a standard deviation is rounding
 _LEAST_GAIN = 3  # of a swap, in squared distance a row. Two similar gauges that wander gained up to 2
+_STILL_FAR = 2.5  # a mean squared residual, once the named features are set aside: past what a season gives
 _KNOTS = np.array([NormalDist().cdf(score) for score in np.linspace(-3.5, 3.5, 29)])
 # The tests: below each of the first five quantiles of the residual, above each of the last four, and outside each pair.
 _QUANTILES = (0.002, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 0.998)
@@ -124,8 +124,8 @@ class Relation(ShareSignal, frozen=True, tag="relation"):
                 return
             sizes = np.zeros(len(aside))
             sizes[~aside] = _mean_squares(_residuals(scores[:, ~aside], _marginal(self.precision, ~aside)))
-            if aside.any() and worst[aside].max() > statistic.reading.limit / 2:
-                candidates &= sizes > 2.5
+            if aside.any():
+                candidates &= sizes > _STILL_FAR
             if not candidates.any():
                 return
             column = int(np.argmax(sizes * candidates * (worst >= 0.7 * worst[candidates].max())))
@@ -137,7 +137,8 @@ class Relation(ShareSignal, frozen=True, tag="relation"):
         """Two columns were swapped if swapping them back mends both."""
         assert isinstance(statistic, ShareStatistic)
         values = window.sample[0].values[:, self.columns]
-        if len(values) < FEWEST_VALUES or not (pair := self._likeliest_swap(values, statistic.moved[:3])):
+        pair = self._likeliest_swap(values, statistic.moved[:3])
+        if not pair or not statistic.show_shape[pair].all():
             return ()
         values[:, pair] = values[:, pair[::-1]]
         found = self.shares(_codes(_normal_scores(values, self.knots), self.precision)[None])
@@ -159,9 +160,17 @@ class Relation(ShareSignal, frozen=True, tag="relation"):
             others = np.nan_to_num(_normal_scores(np.broadcast_to(values[:, [i]], values.shape), self.knots)) - scores
             change = own * (2 * pull[:, [i]] + diagonal[i] * own) + others * (2 * pull + diagonal * others)
             gains = -(change + 2 * self.precision[i] * own * others).mean(axis=0)
+            # Normal scores end at the training range, and would make any value beyond it look harmless.
+            outside = np.maximum(self._beyond(values, [i]), self._beyond(values[:, [i]], slice(None)))
+            gains[outside > 0.2] = 0
             if gains.max() > most:
                 best, most = [i, int(gains.argmax())], gains.max()
         return best
+
+    def _beyond(self, values: Array, columns: list[int] | slice) -> Array:
+        """The share of each column of values that lies outside the training range of these columns."""
+        share: Array = ((values < self.knots[columns, 0, 0]) | (values > self.knots[columns, 0, -1])).mean(axis=0)
+        return share
 
     def _scores(self, rows: Rows) -> Array:
         every = len(self.columns) == rows.values.shape[1]

@@ -14,12 +14,14 @@ from monitor.arrays import Array, Mask
 from monitor.detection.limits import normal_quantile
 from monitor.detection.share_limits import Design, Interval, ShareLimits, Shares, crossed, z_scores
 from monitor.detection.signals.base import Normal, Signal, Statistic, Suspect, Tolerance
+from monitor.detection.signatures import FEWEST_VALUES
 from monitor.detection.verdict import Reading, ShareTest
 from monitor.detection.window import Window
 from monitor.schema.rows import Rows
 from monitor.wording import percent
 
 MOST_TESTS = 500
+_MANY_ROWS = 200  # longer than a gauge rests in the recorded servers
 # A refit's rows may be one end of a season, and so seem narrower than they will be. See `ShareLimits.at_least`.
 SEASON_FACTOR = 3.0
 
@@ -38,6 +40,13 @@ class ShareStatistic(Statistic):
     @cached_property
     def over(self) -> Mask:
         return self.scores > self.reading.limit
+
+    @cached_property
+    def show_shape(self) -> Mask:
+        """The columns of which the window shows the shape. A few rows of a slow gauge show only its level."""
+        rows = len(self.codes)
+        shown: Mask = (rows / np.median(self.interval.dispersion, axis=1) >= FEWEST_VALUES) | (rows >= _MANY_ROWS)
+        return shown
 
     @cached_property
     def moved(self) -> list[int]:
@@ -74,13 +83,17 @@ class ShareSignal(Signal, frozen=True):
         return replace(self, limits=limits.at_least(anchor.limits, SEASON_FACTOR) if anchor and alike else limits)
 
     def unmoved(self, normal: Normal) -> Mask:
-        """The columns in which these rows, as one window, lie where training's windows did."""
+        """The columns in which these rows lie where training's windows did."""
         codes = self.encode(normal.rows, normal.statistics)
         some = codes[:: -(-len(codes) // 4096)]
         size = min(len(some), 1024)
         found = self.shares(some[len(some) % size :].reshape(-1, size, *some.shape[1:]))
-        scores = z_scores(found.values, self.limits.at(size), self.limits.weight(found.rows, 0)[..., None])
-        unmoved: Mask = scores.max(axis=(0, 2)) < self.expected(size, Tolerance(0.01, 0)).limit
+        interval, weight = self.limits.at(size), self.limits.weight(found.rows, 0)[..., None]
+        worst = z_scores(found.values, interval, weight).max(axis=(0, 2))
+        typical = z_scores(found.values.mean(axis=0), interval, weight.mean(axis=0)).max(axis=1)
+        # A column that is typically halfway to its limit would cross it now and then.
+        limit = self.expected(size, Tolerance(0.01, 0)).limit
+        unmoved: Mask = (worst < limit) & (typical < limit / 2)
         return unmoved
 
     def accept(self, normal: Normal) -> Self:
