@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, TypeVar, Union
 from msgspec import field
 
 from monitor.arrays import Array
-from monitor.detection.cross_validation import folds as folds
 from monitor.detection.limits import ControlChart
 from monitor.detection.profile import FeatureProfile
 from monitor.detection.quadratic_forms import Whitening
@@ -35,10 +34,6 @@ class Baseline(Stored, frozen=True):
     gap_shares: Array = field(name="gap_shares")
     gaps: ControlChart = field(name="gaps")
     sample_errors: Array = field(name="sample_errors")  # of at most 2,000 held-out rows, uncapped
-
-    @property
-    def columns(self) -> FeatureProfile:
-        return self.profile
 
     def category_shares(self, column: str) -> dict[str, float]:
         """The training shares of a category's commonest values."""

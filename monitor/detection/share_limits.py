@@ -26,7 +26,7 @@ from monitor.detection.window import SAMPLE_ROWS, even_sample
 # Sampling alone takes the highest of some hundreds of windows this many standard errors out.
 _CHANCE = 3.0
 # The margin, as a share of how far training windows went: this, and this again over the root of their number.
-_MARGIN, _THIN_MARGIN = 0.1, 1.0
+_MARGIN, _THIN_MARGIN = 0.3, 1.0
 # Each interval also widens by this many times the error with which training's past foretold its future.
 _FORECAST_WEIGHT = 7.0
 # No upper end is below this, so that a handful of odd rows in a thousand is no change.

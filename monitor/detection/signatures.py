@@ -70,7 +70,11 @@ def _spike(name: str, marginals: Marginals, column: int, values: Array) -> tuple
     # A flag or a setting that was nearly constant may move by a step, as a constant may.
     mode, step = marginals.common[column, 0], marginals.step[column]
     stepped = marginals.common_shares[column, 0] >= 0.9 and np.isclose(abs(value - mode), step)
-    if lone and not stepped and ((before < COMMON_SHARE and share >= max(0.15, 5 * before)) or share >= max(0.9, before + 0.1)):
+    if (
+        lone
+        and not stepped
+        and ((before < COMMON_SHARE and share >= max(0.15, 5 * before)) or share >= max(0.9, before + 0.1))
+    ):
         return Fault("spike" if share < 1 else "stuck", name, top.describe(name), value), before < _NEW
     return None
 
