@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import random
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -76,7 +77,10 @@ class Bucket:
         def attempt() -> bool:
             try:
                 self._store.put(self._path(key), data, mode="create")
-            except AlreadyExistsError:
+            except AlreadyExistsError as error:
+                # The library takes S3's 409 for a 412. It says that two writes met, and both may have failed.
+                if "409 Conflict" in str(error) and not self.info(key):
+                    raise Unavailable(f"cannot write {self.url(key)}: {_cause(str(error))}") from None
                 return False
             return True
 
@@ -101,13 +105,14 @@ class Bucket:
     def _repeated(self, verb: str, key: str, request: Callable[[], _T]) -> _T:
         """A server may drop its connection after refusing a create, and the library repeats only plain requests."""
         deadline = time.monotonic() + _REPEAT_SECONDS
-        for _ in range(_REPEATS):
+        for attempt in range(_REPEATS):
             try:
                 with self._failing(verb, key):
                     return request()
             except Unavailable:
                 if time.monotonic() > deadline:
                     raise
+            time.sleep(random.uniform(0, 0.02 * attempt))  # so that two writers do not meet again
         with self._failing(verb, key):
             return request()
 

@@ -1,7 +1,9 @@
 import os
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -109,6 +111,43 @@ def test_s3_failures_name_their_cause(s3, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "mistyped")
     with pytest.raises(Unavailable, match="SignatureDoesNotMatch"):
         open_objects(bucket).put("key", b"x")
+
+
+@pytest.mark.parametrize("conflicts, taken, created", [(2, False, True), (1, True, False), (99, False, None)])
+def test_a_conflict_with_another_write_is_not_taken_for_a_lost_race(monkeypatch, conflicts, taken, created):
+    """S3 answers 409 while two conditional writes meet. The key may still be free."""
+    statuses = [409] * conflicts + [200]
+
+    class Conflicting(BaseHTTPRequestHandler):
+        def do_PUT(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            status = statuses.pop(0)
+            self.answer(status, b"<Error><Code>ConditionalRequestConflict</Code></Error>" * (status == 409))
+
+        def do_HEAD(self):
+            self.answer(200 if taken else 404, b"")
+
+        def answer(self, status, body):
+            self.send_response_only(status)
+            headers = {"ETag": '"1"', "Last-Modified": self.date_time_string(), "Content-Length": len(body)}
+            for header in headers.items():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(body)
+
+    with HTTPServer(("127.0.0.1", 0), Conflicting) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        settings = {"ENDPOINT_URL": f"http://127.0.0.1:{server.server_port}", "REGION": "us-east-1"}
+        for name, value in (settings | {"ACCESS_KEY_ID": "key", "SECRET_ACCESS_KEY": "secret"}).items():
+            monkeypatch.setenv(f"AWS_{name}", value)
+        try:
+            if created is None:
+                with pytest.raises(Unavailable, match="ConditionalRequestConflict"):
+                    open_objects("s3://bucket").create("entry", b"mine")
+            else:
+                assert open_objects("s3://bucket").create("entry", b"mine") is created
+        finally:
+            server.shutdown()
 
 
 def test_an_s3_outage_passes(s3):
