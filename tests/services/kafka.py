@@ -175,7 +175,8 @@ class Broker:
         asked = [TopicPartition(topic, partition) for partition in range(self._partition_count(topic))]
         # A consumer that joins nothing, because it waits for a coordinator that is loading and the admin call fails.
         with contextlib.closing(Consumer(self._client_settings(group_id=group, enable_auto_commit=False))) as consumer:
-            return {place.partition: place.offset for place in consumer.committed(asked, 60) if place.offset >= 0}
+            (found,) = eventually(lambda: [consumer.committed(asked, 60)], ignoring=(KafkaException,))
+        return {each.partition: each.offset for each in found if each.offset >= 0}
 
     def topics(self):
         return self.admin.list_topics(timeout=30).topics

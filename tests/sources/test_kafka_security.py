@@ -2,6 +2,7 @@
 
 import logging
 import os
+import ssl
 from contextlib import ExitStack
 
 import pytest
@@ -12,7 +13,7 @@ from monitor.config.values import Duration, Location, Secret
 from monitor.errors import DriftmonError, InputError
 from monitor.schema.rows import Problem
 from tests.services.tools import eventually
-from tests.support.secure_kafka import PASSWORD, secure_broker, token, token_endpoint
+from tests.support.secure_kafka import PASSWORD, recording_proxy, secure_broker, token, token_endpoint
 from tests.support.streams import CLIENTS, TopicStream
 
 WRONG = "wrong-horse-battery"
@@ -98,6 +99,16 @@ def test_wrong_credentials_are_named_and_not_shown(stream, broker, caplog):
     assert WRONG not in f"{said} {caplog.text}"
 
 
+def test_sasl_extensions_reach_the_broker(stream, broker):
+    """The test broker takes any extension, so a proxy on a listener without TLS shows what was sent."""
+    extensions = {"logicalCluster": "lkc-1", "identityPoolId": "pool-2"}
+    sasl = SaslConfig("OAUTHBEARER", token_file=Location(broker.folder / "token"), extensions=extensions)
+    with recording_proxy(broker.addresses["SASL_PLAINTEXT"]) as (address, sent):
+        replay = stream.replay(bootstrap_servers=address, tls=False, sasl=sasl)
+        assert replay.extent() == {0: range(1)}
+    assert b"\x01logicalCluster=lkc-1\x01" in sent and b"\x01identityPoolId=pool-2\x01" in sent
+
+
 def test_large_answers_come_whole_over_tls(stream, broker):
     values = [os.urandom(9000) for _ in range(700)]
     stream.send(values)
@@ -114,6 +125,20 @@ def test_tls_mistakes_are_named(stream, broker):
     complaint(stream, "listener is not SSL", **settings(broker, "SASL_SSL", ca_file="ca.crt"))
     complaint(stream, "takes no SASL", **settings(broker, "PLAINTEXT", login(broker)["sasl"]))
     complaint(stream, "No such file", **settings(broker, "SSL", ca_file="absent.crt"))
+
+
+def test_a_home_made_authority_is_trusted_under_the_strict_checks_of_python_3_13(broker, tmp_path, monkeypatch):
+    def strict(default=ssl.create_default_context, **options):
+        context = default(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", strict)
+    with ExitStack() as stack:
+        stream = TopicStream(tmp_path, stack, broker, "kafka-python")
+        assert stream.replay(**login(broker)).extent() == {0: range(0)}
+        monkeypatch.setenv("SSL_CERT_FILE", str(broker.folder / "ca.crt"))
+        complaint(stream, "lacks an extension", **login(broker) | {"tls": True})
 
 
 def test_kafka_python_is_held_to_its_ciphers_and_revocation_list(broker, tmp_path):

@@ -2,11 +2,14 @@
 
 import base64
 import json
+import select
+import socket
 import subprocess
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 from tests.services.kafka import Broker
 
@@ -45,9 +48,10 @@ def secure_broker(folder):
         "super.users": "User:ANONYMOUS;User:admin;User:CN=admin",
     }
     for mechanism, login in _LOGINS.items():
-        properties[f"listener.name.sasl_ssl.{mechanism}.sasl.jaas.config"] = f"{_SECURITY}.{login}"
+        for listener in ("sasl_ssl", "sasl_plaintext"):
+            properties[f"listener.name.{listener}.{mechanism}.sasl.jaas.config"] = f"{_SECURITY}.{login}"
     users = [f"--add-scram=SCRAM-SHA-{bits}=[name=admin,password={PASSWORD}]" for bits in (256, 512)]
-    return Broker(folder, listeners=("SSL", "SASL_SSL"), properties=properties, format_options=users)
+    return Broker(folder, listeners=("SSL", "SASL_SSL", "SASL_PLAINTEXT"), properties=properties, format_options=users)
 
 
 def token(seconds=600):
@@ -67,6 +71,25 @@ class _TokenEndpoint(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+@contextmanager
+def recording_proxy(address):
+    """Gives its own address, and all the bytes that clients send through it."""
+    sent = bytearray()
+
+    class Relay(BaseRequestHandler):
+        def handle(self):
+            with suppress(OSError), socket.create_connection(tuple(address.split(":"))) as far:
+                while data := (end := select.select([self.request, far], [], [])[0][0]).recv(1 << 16):
+                    sent.extend(b"" if end is far else data)
+                    (self.request if end is far else far).sendall(data)
+
+    with ThreadingTCPServer(("127.0.0.1", 0), Relay) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield f"127.0.0.1:{server.server_address[1]}", sent
+        server.shutdown()
 
 
 @contextmanager

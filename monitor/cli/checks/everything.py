@@ -11,6 +11,7 @@ from monitor.config.root import Config
 from monitor.config.values import Location
 from monitor.errors import DriftmonError
 from monitor.model.model import Model
+from monitor.model.upgrade import ADVICE
 from monitor.store.records import LedgerState
 from monitor.store.store import Store
 from monitor.targets.registry import open_targets
@@ -55,6 +56,8 @@ def _model(held_version: str | None, store: Store, state: LedgerState) -> Check[
     held = " (held by `hold_version`)" if held_version else ""
     size = f"{model.features.width:,} features, k = {model.k}, fitted on {model.provenance.rows:,} rows"
     yield Finding("model", "ok", f"{model.version}{held}: {size}")
+    if store.artefact_format(str(model.version)) == 1:
+        yield Finding("signals", "warning", f"{model.version} {ADVICE}")
     return model
 
 

@@ -86,6 +86,8 @@ class Client(Protocol):
     That is a `Retriable` if the same client may yet succeed. `leaders`, `offsets` and `committed` suit any thread.
     """
 
+    committing: bool  # whether the last commit is still unanswered
+
     def leaders(self, topic: str | None = None) -> dict[int, int]:
         """Each partition's leader, or NO_LEADER. Raises NoSuchTopic, and never creates one."""
 

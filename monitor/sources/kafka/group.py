@@ -93,7 +93,8 @@ class GroupMember:
         self._send_when_due()
 
     def _send_when_due(self) -> None:
-        if self._send_at is not None and time.monotonic() >= self._send_at:
+        # One at a time. While a replica of the offsets is dead each takes seconds, and heartbeats queue behind them.
+        if self._send_at is not None and time.monotonic() >= self._send_at and not self.client.committing:
             self.send()
 
     def _committed_offsets(self) -> dict[int, int]:

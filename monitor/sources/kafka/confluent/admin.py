@@ -3,6 +3,7 @@
 They do not go through the group's consumer, which serves one call at a time: a probe would hold up its polls.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import Any
@@ -16,11 +17,14 @@ from monitor.sources.kafka.client import EARLIEST, LATEST
 from monitor.sources.kafka.confluent.handle import Handles, consuming, raise_error, retriable
 from monitor.sources.kafka.errors import no_such_topic
 
+_SHORT_WAITS = 20
+
 
 class ConfluentAdmin:
     def __init__(self, config: KafkaConfig, member: bool) -> None:
         self._config, self._handles = config, Handles(config)
         self._isolation = IsolationLevel.READ_UNCOMMITTED if member else IsolationLevel.READ_COMMITTED
+        self._failures = Counter[int]()  # in a row, for each leader
         self._admin: Any = self._handles.build(AdminClient, {})
         # A consumer that never joins. The admin client's call for commits crashes librdkafka if the coordinator moves.
         self._onlooker: Any = self._handles.build(Consumer, consuming(config)) if member else None
@@ -39,10 +43,11 @@ class ConfluentAdmin:
         fixed = {LATEST: OffsetSpec.latest, EARLIEST: OffsetSpec.earliest}.get(milliseconds)
         spec = fixed() if fixed else OffsetSpec.for_timestamp(milliseconds)  # type: ignore[no-untyped-call]
         asked = {TopicPartition(self._config.topic, partition): spec for partition in partitions}
+        # The library spins while requests wait for brokers that are down. So a leader that failed gets a short wait,
+        # in which it can answer once it is connected again, and now and then a whole one, in case it is only slow.
+        timeout = self._config.timeout / (20 if self._failures[leader] % _SHORT_WAITS else 1)
         with self._explaining():
-            answers = self._admin.list_offsets(
-                asked, isolation_level=self._isolation, request_timeout=self._config.timeout
-            )
+            answers = self._admin.list_offsets(asked, isolation_level=self._isolation, request_timeout=timeout)
             found = {}
             for each, answer in answers.items():
                 if (failure := answer.exception()) and retriable(failure.args[0]):
@@ -50,6 +55,7 @@ class ConfluentAdmin:
                 # A leader that does not answer gives no error, only this offset.
                 if (offset := answer.result().offset) != OFFSET_INVALID:
                     found[each.partition] = offset if offset >= 0 else NO_END
+        self._failures[leader] = 0 if found else self._failures[leader] + 1
         return found
 
     def committed(self, partitions: Sequence[int]) -> dict[int, tuple[int, str]]:

@@ -11,6 +11,9 @@ from monitor.sources.kafka.client import HEARTBEAT_MS, SESSION_TIMEOUT_MS, Posit
 from monitor.sources.kafka.confluent.admin import ConfluentAdmin
 from monitor.sources.kafka.confluent.handle import consuming, raise_error, retriable
 
+# Heartbeats can go unanswered until the cluster has missed a dead broker, which takes 9 s and more. This library then
+# gives up its partitions by its own clock, so its session must outlast that.
+_SESSION_TIMEOUT_MS = 2 * SESSION_TIMEOUT_MS
 _UNASSIGNED_SECONDS = 0.1  # a rebalance does not end the wait
 
 
@@ -19,7 +22,7 @@ class ConfluentClient(ConfluentAdmin):
         super().__init__(config, member)
         self._commit_error: KafkaError | None = None
         self._assigned: list[int] | None = None
-        self._settled = False
+        self._settled = self.committing = False
         self._consumer: Any = None
         self._producer: Any = None
 
@@ -32,7 +35,7 @@ class ConfluentClient(ConfluentAdmin):
             self._consumer.assign([])  # the fetcher reads them
             self._settled, self._assigned = False, sorted(each.partition for each in assigned)
 
-        timeouts = {"session.timeout.ms": SESSION_TIMEOUT_MS, "heartbeat.interval.ms": HEARTBEAT_MS}
+        timeouts = {"session.timeout.ms": _SESSION_TIMEOUT_MS, "heartbeat.interval.ms": HEARTBEAT_MS}
         self._consumer = self._handles.build(
             Consumer, consuming(self._config) | timeouts, {"on_commit": self._on_commit}
         )
@@ -54,6 +57,7 @@ class ConfluentClient(ConfluentAdmin):
     def commit(self, positions: Positions) -> None:
         if self._settled:
             offsets = [TopicPartition(self._config.topic, p, int(at), note) for p, (at, note) in positions.items()]
+            self.committing = True
             try:
                 # Later requests, and closing, wait their turn behind this one.
                 self._consumer.commit(offsets=offsets, asynchronous=True)
@@ -80,6 +84,7 @@ class ConfluentClient(ConfluentAdmin):
         super().close()
 
     def _on_commit(self, error: KafkaError | None, offsets: list[TopicPartition]) -> None:
+        self.committing = False
         error = error or next((each.error for each in offsets if each.error), None)
         if error and not retriable(error):
             self._commit_error = error

@@ -44,6 +44,7 @@ class PythonClient:
     def __init__(self, config: KafkaConfig, member: bool) -> None:
         self._config, self._timeout_ms = config, config.timeout * 1000
         self._isolation = 0 if member else 1  # read_uncommitted, or read_committed
+        self.committing = False
         self._membership = _Membership()
         self._taken: list[int] | None = None
         self._before_rebalance: Callable[[], None] = lambda: None
@@ -131,6 +132,7 @@ class PythonClient:
                 TopicPartition(self._config.topic, int(partition)): OffsetAndMetadata(int(offset), note)
                 for partition, (offset, note) in positions.items()
             }
+            self.committing = True
             try:
                 self._net.client.commit_async(offsets, self._on_commit)
             except errors.KafkaError as error:
@@ -168,6 +170,7 @@ class PythonClient:
         return self._net.ask(MetadataRequest(topics=topics, allow_auto_topic_creation=False)).topics
 
     def _on_commit(self, offsets: Any, outcome: Any) -> None:
+        self.committing = False
         if isinstance(outcome, BaseException) and not retriable(outcome):
             self._commit_error = outcome
 

@@ -1,31 +1,35 @@
-"""All that driftmon uses of kafka-python beyond its documented API. Each part names the defect that it avoids.
+"""All that driftmon uses of kafka-python's private parts. Each names the defect that it avoids, or what it saves.
 
 tests/sources/test_kafka_internals.py fails when the library changes under any of them.
 """
 
 import logging
+import ssl
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from socket import SO_RCVBUF, SO_RCVLOWAT, SOL_SOCKET
 from typing import Any
 
 from kafka import TopicPartition, errors
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
+from kafka.protocol.frame import KafkaBytes
 from kafka.protocol.metadata import FindCoordinatorRequest
 
 from monitor.config.kafka import KafkaConfig
 from monitor.errors import InputError
 from monitor.sources.kafka.client import NO_LEADER
 from monitor.sources.kafka.errors import explained
-from monitor.sources.kafka.python.frames import receive_in_frames
 from monitor.sources.kafka.python.settings import client_settings
 
 # The library logs every retry as an error, and whole requests, passwords included, when debugging.
 logging.getLogger("kafka").setLevel(logging.CRITICAL)
 
 _LOOKUP_SECONDS = 0.1
+_SIZE_BYTES = 4
+_LARGE = 1 << 16
 _VAGUE = errors.KafkaTimeoutError | errors.NodeNotReadyError | errors.KafkaConnectionError
 
 
@@ -166,6 +170,78 @@ class Connections:
 
     def _wait(self, future: Any) -> Any:
         return self._manager.run(self._manager.wait_for, future, self._timeout_ms)
+
+
+class _Frame(KafkaBytes):  # type: ignore[misc]
+    def read(self, nbytes: int | None = None) -> Any:
+        """The decoder asks for all that follows the header."""
+        return memoryview(self)[self.tell() :] if nbytes is None and len(self) > _LARGE else super().read(nbytes)
+
+
+class _Receiver:
+    """Receives each answer straight into one buffer.
+
+    The library reads 4 kB at a time, and copies an answer five times: up to a quarter of the watcher's CPU time.
+    Defect: it also drops a broker's last words, such as why a login failed, when they come with its hanging up.
+    """
+
+    def __init__(self, socket: Any, parser: Any) -> None:
+        self._socket, self._parser = socket, parser
+        self._size = bytearray(_SIZE_BYTES)
+        self._frame: _Frame | None = None  # None while its size is being read
+        self._unfilled = memoryview(self._size)
+        self._wake_bytes = 1
+
+    def receive(self) -> tuple[list[_Frame], Exception | None]:
+        """The answers that are now whole. A failure that follows them is met again by the next call."""
+        frames: list[_Frame] = []
+        error = None
+        try:
+            while count := self._socket.recv_into(self._unfilled):
+                self._unfilled = self._unfilled[count:]
+                while not self._unfilled:
+                    frames += self._next_buffer()
+            error = errors.KafkaConnectionError("socket disconnected")
+        except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+            self._set_wake_up()
+        except errors.InvalidReceiveError as failure:
+            return [], failure
+        except OSError as failure:
+            error = errors.KafkaConnectionError(failure)
+        return frames, None if frames else error
+
+    def decode(self, frames: list[_Frame]) -> list[Any]:
+        return list(map(self._parser._process_response, frames))
+
+    def _set_wake_up(self) -> None:
+        """Wake when much of a large answer has come, not at each packet. TLS may already hold a little of the rest."""
+        wanted = len(self._unfilled) - _LARGE
+        if wanted > 1 or self._wake_bytes > 1:
+            with suppress(OSError):  # the next read finds out if the socket is gone
+                self._wake_bytes = max(min(wanted, self._socket.getsockopt(SOL_SOCKET, SO_RCVBUF) // 4), 1)
+                self._socket.setsockopt(SOL_SOCKET, SO_RCVLOWAT, self._wake_bytes)
+
+    def _next_buffer(self) -> list[_Frame]:
+        if (whole := self._frame) is not None:
+            self._frame, self._unfilled = None, memoryview(self._size)
+            return [whole]
+        size = int.from_bytes(self._size, signed=True)
+        self._parser._validate_frame_size(size)
+        self._frame = _Frame(size)
+        self._unfilled = memoryview(self._frame)
+        return []
+
+
+def receive_in_frames(connection: Any) -> None:
+    """For a connection that is not made yet."""
+    make = connection.connection_made
+
+    def connection_made(transport: Any) -> None:
+        make(transport)
+        receiver = _Receiver(transport._sock, connection.parser)
+        transport._sock_recv, connection.parser.receive_bytes = receiver.receive, receiver.decode
+
+    connection.connection_made = connection_made
 
 
 def _describe(error: BaseException) -> str:

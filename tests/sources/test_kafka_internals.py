@@ -1,15 +1,64 @@
-"""The receiver of answers, on kafka-python's own parser and a real socket."""
+"""What monitor/sources/kafka/python/internals.py takes for granted of kafka-python, and its receiver of answers."""
 
+import inspect
+import re
 import select
 import socket
+from pathlib import Path
 from types import SimpleNamespace
 
+import kafka
 import pytest
+from kafka.cluster import ClusterMetadata
+from kafka.coordinator.consumer import ConsumerCoordinator
 from kafka.errors import InvalidReceiveError, KafkaConnectionError
+from kafka.net.compat import KafkaNetClient
+from kafka.net.connection import KafkaConnection
+from kafka.net.manager import KafkaConnectionManager
+from kafka.net.transport import KafkaTCPTransport
 from kafka.protocol.consumer import FetchRequest, FetchResponse
 from kafka.protocol.parser import KafkaProtocol
 
-from monitor.sources.kafka.python.frames import receive_in_frames
+from monitor.sources.kafka.python import internals
+from monitor.sources.kafka.python.internals import receive_in_frames
+
+CHANGED = f"kafka-python {kafka.__version__} has changed under monitor/sources/kafka/python/internals.py"
+# For each function of the library: how its parameters begin, and what its body must still go through.
+RELIED_ON = [
+    (kafka.KafkaConsumer.__init__, "", ["['kafka_client'](", "self._coordinator ="]),
+    (KafkaNetClient.__init__, "net manager", []),
+    (KafkaConnectionManager.__init__, "net", ["self._net =", "self.cluster =", "self.closed ="]),
+    (KafkaConnectionManager.send, "request node_id request_timeout_ms", []),
+    (KafkaConnectionManager.get_connection, "node_id", ["self._connect(node, conn"]),
+    (KafkaConnectionManager._connect, "node conn", ["conn.connection_made(transport)"]),
+    (KafkaConnectionManager.wait_for, "future timeout_ms", []),
+    (KafkaConnectionManager.call_soon, "coro args", []),
+    (KafkaConnectionManager.run, "coro args", []),
+    (KafkaConnection.data_received, "data", ["self.parser.receive_bytes(data)"]),
+    (KafkaTCPTransport._read_from_sock, "", ["err = self._sock_recv()", "self._sock)"]),
+    (KafkaProtocol._process_response, "", []),
+    (KafkaProtocol._validate_frame_size, "", []),
+    (ClusterMetadata.metadata_request, "", ["self.config['allow_auto_create_topics']"]),
+    (ConsumerCoordinator._send_group_coordinator_request, "", ["FindCoordinatorRequest(", "self._manager.send("]),
+    (ConsumerCoordinator.join_group_async, "timeout_ms", ["self.need_rejoin()", "self.rejoining"]),
+    (ConsumerCoordinator.ensure_active_group_async, "timeout_ms", []),
+    (ConsumerCoordinator.poll, "", ["self._invoke_completed_offset_commit_callbacks()", "self.poll_heartbeat()"]),
+    (ConsumerCoordinator.fetch_committed_offsets, "partitions timeout_ms", []),
+]
+
+
+@pytest.mark.parametrize("function, parameters, uses", RELIED_ON, ids=[each[0].__qualname__ for each in RELIED_ON])
+def test_the_library_still_has_the_private_parts_that_are_relied_on(function, parameters, uses):
+    source, expected = inspect.getsource(function), parameters.split()
+    assert list(inspect.signature(function).parameters)[1 : 1 + len(expected)] == expected, CHANGED
+    assert [use for use in uses if use not in source] == [], CHANGED
+
+
+def test_no_other_module_reaches_into_the_library():
+    modules = [path for path in Path(internals.__file__).parent.glob("*.py") if path.name != "internals.py"]
+    private = re.compile(r"(?<!self)\._[a-z]|kafka\.net\.(?!sasl)")
+    assert len(modules) > 3
+    assert [(path.name, found) for path in modules for found in private.findall(path.read_text())] == []
 
 
 class Line:
