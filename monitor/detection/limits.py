@@ -1,6 +1,8 @@
 """Control limits by window size: how window values varied in training, and the limits that follow at any size."""
 
+from bisect import bisect_left
 from collections.abc import Callable
+from math import log
 from statistics import NormalDist
 from typing import Self
 
@@ -18,17 +20,18 @@ _FEWEST_WINDOWS = 10
 _PARTS = 5  # for block maxima: the fewest that leave their spread 4 degrees of freedom
 
 
-def window_sizes(rows: int, fewest: int = _FEWEST_WINDOWS) -> NDArray[np.int64]:
-    """1, 2, 4, ..., and the longest that fits `fewest` times into the rows."""
-    longest = max(rows // fewest, 1)
+def window_sizes(rows: int) -> NDArray[np.int64]:
+    longest = max(rows // _FEWEST_WINDOWS, 1)
     return np.unique(np.minimum(2 ** np.arange(longest.bit_length() + 1), longest))
 
 
 def at_size(sizes: NDArray[np.int64], table: Array, size: int) -> Array:
     """A row of `table`, which has one for each of `sizes`, interpolated on a log scale."""
-    place = float(np.interp(np.log(size), np.log(sizes), np.arange(len(sizes))))
-    below = int(place)
-    row: Array = table[below] + (place - below) * (table[min(below + 1, len(sizes) - 1)] - table[below])
+    known = sizes.tolist()
+    above = min(bisect_left(known, size), len(known) - 1)
+    below = above - 1 if known[0] < size < known[above] else above
+    part = log(size / known[below]) / log(known[above] / known[below]) if below < above else 0
+    row: Array = table[below] + part * (table[above] - table[below])
     return row
 
 

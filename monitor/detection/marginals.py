@@ -50,7 +50,8 @@ class Marginals(Stored, frozen=True):
 def level_and_scatter(values: Array) -> tuple[float, float]:
     """Both go with a change of units. `values` has no gap."""
     sizes = np.abs(values[values != 0])
-    return float(np.median(sizes)) if len(sizes) else 0.0, float(np.abs(values - np.median(values)).mean())
+    level = float(np.sort(sizes)[len(sizes) // 2]) if len(sizes) else 0.0
+    return level, float(np.abs(values - np.sort(values)[len(values) // 2]).mean())
 
 
 def _describe(column: Array) -> tuple[object, ...]:
@@ -78,7 +79,9 @@ def _edges(values: Array, distinct: Array, counts: NDArray[np.intp]) -> Array:
     below = np.append(0, counts.cumsum() / counts.sum())
     inner = cuts[np.searchsorted((below[:-1] + below[1:]) / 2, QUANTILES)]
     # The fences leave room for what the first half of the rows did not foretell of the second.
-    halves = np.array([np.quantile(half, [0.01, 0.5, 0.99]) for half in np.array_split(values, 2)])
+    halves = [
+        np.sort(half)[(np.array([0.01, 0.5, 0.99]) * len(half)).astype(int)] for half in np.array_split(values, 2)
+    ]
     room = (inner[-2] - inner[1]) / 4 + 2 * np.abs(halves[0] - halves[1]).max()
     return np.concatenate([[min(values.min(), inner[0]) - room], inner, [max(values.max(), inner[-1]) + room]])
 

@@ -10,6 +10,7 @@ On shuffled rows the overdispersion is 1 and the interval a point, and both are 
 """
 
 from collections.abc import Callable
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -19,7 +20,7 @@ from numpy.typing import NDArray
 
 from monitor.arrays import Array, Mask
 from monitor.detection.cross_validation import folds
-from monitor.detection.limits import at_size, normal_quantile, student_quantile, window_sizes
+from monitor.detection.limits import at_size, normal_quantile, student_quantile
 from monitor.detection.stored import Stored
 from monitor.detection.window import SAMPLE_ROWS, even_sample
 
@@ -31,6 +32,8 @@ _MARGIN, _THIN_MARGIN = 0.3, 1.0
 _FORECAST_WEIGHT = 7.0
 # No upper end is below this, so that a handful of odd rows in a thousand is no change.
 _RAREST = 0.001
+# Tests that are no mean over rows are only roughly binomial. Without this room, 1% of shuffled windows failed one.
+_SLACK = 0.025
 _FEWEST_WINDOWS = 4
 # A short training set has not shown its slow variation: this many rows double the overdispersion.
 _SHORT_TRAINING = 1000
@@ -76,7 +79,8 @@ class ShareLimits(Stored, frozen=True):
     @classmethod
     def measure(cls, codes: NDArray[Any], shares: Callable[[NDArray[Any]], Shares], design: Design) -> Self:
         """`codes` has a row for each training row, in time order. `shares` takes windows of them, (m, size, ...)."""
-        sizes = window_sizes(len(codes), _FEWEST_WINDOWS)
+        longest = max(len(codes) // _FEWEST_WINDOWS, 1)
+        sizes = np.unique(np.minimum(4 ** np.arange(1, (longest.bit_length() + 3) // 2), longest))
         wander = _FORECAST_WEIGHT * _forecast_error(_windows(codes, max(len(codes) // 1000, 1), shares), design.alike)
         tables, shuffled = [], np.random.default_rng(0).permutation(len(codes))
         proven: Array = np.ones(1)
@@ -86,11 +90,18 @@ class ShareLimits(Stored, frozen=True):
             centre /= np.maximum(windows.rows.sum(axis=0), 1)[:, None]
             dispersion, proven = _dispersion(windows, centre, separate, proven)
             dispersion = _pooled(dispersion, centre, design.alike) * (1 + _SHORT_TRAINING / len(codes))
-            low, high = _ends(windows, centre, separate, wander, dispersion)
+            margin = 1 + _MARGIN + _THIN_MARGIN / separate**0.5
+            low, high = _ends(centre, margin * _reach(windows, centre, dispersion, design.alike), wander)
+            # Of a column that had no values, nothing is known.
+            high = np.where(windows.rows.sum(axis=0)[:, None] > 0, np.maximum(high, _RAREST), 1)
             if not np.all(design.linear):
                 # How often values repeat depends on the order of rows. Traffic that is better mixed is no change.
                 mixed = shares(codes[np.resize(shuffled, (8, min(size, SAMPLE_ROWS)))]).values.mean(axis=0)
-                low, high = np.where(design.linear, [low, high], [np.minimum(low, mixed), np.maximum(high, mixed)])
+                wider = (
+                    np.minimum(low, np.minimum(mixed, centre) - _SLACK),
+                    np.maximum(high, np.maximum(mixed, centre) + _SLACK),
+                )
+                low, high = np.where(design.linear, [low, high], np.clip(wider, 0, 1))
             tables.append([centre, low, high, dispersion])
         centre, low, high, dispersion = np.stack(tables, axis=1).astype(np.float32)
         return cls(len(codes), sizes, centre, low * design.falls, np.where(design.rises, high, 1), dispersion)
@@ -100,7 +111,12 @@ class ShareLimits(Stored, frozen=True):
         return Interval(self.centre, self.low, self.high, self.dispersion)
 
     def at(self, size: int) -> Interval:
-        return Interval(*(at_size(self.sizes, table, size) for table in self._tables))
+        return self._at(size)
+
+    @cached_property
+    def _at(self) -> Callable[[int], Interval]:
+        sizes, tables = self.sizes, self._tables
+        return lru_cache(2)(lambda size: Interval(*(at_size(sizes, table, size) for table in tables)))
 
     def on(self, sizes: NDArray[np.int64]) -> Interval:
         """The tables at other sizes."""
@@ -163,7 +179,7 @@ def _windows(codes: NDArray[Any], size: int, shares: Callable[[NDArray[Any]], Sh
     kept = even_sample(size)
     cells = len(kept) * codes[0].size
     most = min(_MOST_WINDOWS, _MOST_ROWS // len(kept), max(_MOST_CELLS // cells, 16))
-    starts = np.linspace(0, len(codes) - size, min((3 if size >= 64 else 1) * len(codes) // size, most)).astype(np.intp)
+    starts = np.linspace(0, len(codes) - size, min((2 if size >= 64 else 1) * len(codes) // size, most)).astype(np.intp)
     step = max(_CELLS_AT_ONCE // cells, 1)
     parts = [shares(codes[starts[at : at + step, None] + kept]) for at in range(0, len(starts), step)]
     return Shares(*(np.concatenate(each, dtype=np.float32) for each in zip(*parts, strict=True)))
@@ -196,20 +212,29 @@ def _pooled(dispersion: Array, centre: Array, alike: Mask | bool) -> Array:
     )
 
 
-def _ends(windows: Shares, centre: Array, separate: float, wander: Array, dispersion: Array) -> tuple[Array, Array]:
-    """As far as any window went beyond chance, plus a margin, and then as far again as the level may wander."""
-    rows = windows.rows[..., None]
-    # On the arcsine scale a share's standard error is the same at any level.
-    away, error = _angle(windows.values) - _angle(centre).astype(np.float32), 0.5 / np.sqrt(np.maximum(rows, 1e-6))
+def _reach(windows: Shares, centre: Array, dispersion: Array, alike: Mask | bool) -> Array:
+    """(2, columns, tests): how far windows went down and up beyond chance, on the arcsine scale.
+
+    On that scale a share's standard error is the same at any level.
+    """
+    away, error = (
+        _angle(windows.values) - _angle(centre).astype(np.float32),
+        0.5 / np.sqrt(windows.rows[..., None] + 1e-6),
+    )
     # Where windows are overdispersed, the highest is one of a few alike, and less of it is chance.
-    error = error * ((1 + 1 / dispersion) / 2).astype(np.float32)
-    margin, ends = 1 + _MARGIN + _THIN_MARGIN / separate**0.5, []
-    for side in -1, 1:
-        end = _share(_angle(centre) + side * margin * (side * away - _CHANCE * error).max(axis=0, initial=0))
-        odds = np.exp(side * np.minimum(wander, 20))
-        ends.append(end * odds / (1 - end + end * odds))
-    # Of a column that had no values, nothing is known.
-    return ends[0], np.where(rows.any(axis=0), np.maximum(ends[1], _RAREST), 1)
+    chance = error * (_CHANCE * (1 + 1 / dispersion) / 2).astype(np.float32)
+    reach = np.stack([(side * away - chance).max(axis=0, initial=0) for side in (-1, 1)])
+    # A burst that training had only a few times may spare a test by luck, but not most of a column's.
+    typical = np.median(reach.max(axis=0)[:, np.broadcast_to(alike, centre.shape[1]) | (not np.any(alike))], axis=1)
+    return np.where(alike, np.maximum(reach, typical[:, None]), reach)
+
+
+def _ends(centre: Array, reach: Array, wander: Array) -> Array:
+    """(2, columns, tests): out by the reach, and then by as much as the level may wander."""
+    sides = np.array([-1, 1])[:, None, None]
+    ends, odds = _share(_angle(centre) + sides * reach), np.exp(sides * np.minimum(wander, 20))
+    wandered: Array = ends * odds / (1 - ends + ends * odds)
+    return wandered
 
 
 def _forecast_error(windows: Shares, alike: Mask | bool) -> Array:

@@ -5,7 +5,6 @@ join or two swapped columns, which leave each column's own distribution much as 
 """
 
 from collections.abc import Collection, Iterable, Iterator
-from statistics import NormalDist
 from typing import Self
 
 import numpy as np
@@ -16,6 +15,7 @@ from monitor.arrays import Array, blocks, sample
 from monitor.detection.columns import scalar_columns
 from monitor.detection.cross_validation import folds
 from monitor.detection.imputation import impute
+from monitor.detection.normal_scores import NormalScores
 from monitor.detection.share_limits import Design, Shares, z_scores
 from monitor.detection.signals.base import Normal, Statistic, Suspect
 from monitor.detection.signals.share_signal import UNMEASURED, ShareSignal, ShareStatistic, count
@@ -30,7 +30,6 @@ _FEWEST_ROWS = 200
 _RIDGE = 1e-3  # a residual under 3% of a standard deviation is rounding
 _LEAST_GAIN = 3  # of a swap, in squared distance a row. Two similar gauges that wander gained up to 2
 _STILL_FAR = 2.5  # a mean squared residual, once the named features are set aside: past what a season gives
-_KNOTS = np.array([NormalDist().cdf(score) for score in np.linspace(-3.5, 3.5, 29)])
 # The tests: below each of the first five quantiles of the residual, above each of the last four, and outside each pair.
 _QUANTILES = (0.002, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 0.998)
 # The last is (1 + r) / 2, for the correlation r of a feature with its prediction. It varies no more than a share.
@@ -49,7 +48,7 @@ class Relation(ShareSignal, frozen=True, tag="relation"):
     )
 
     columns: NDArray[np.int64] = field(name="columns")
-    knots: Array = field(name="knots")  # (columns, 2, knots): values, and their normal scores
+    normal_scores: NormalScores = field(name="normal_scores")
     precision: Array = field(name="precision")
     edges: Array = field(name="edges")  # (columns, quantiles)
 
@@ -63,8 +62,8 @@ class Relation(ShareSignal, frozen=True, tag="relation"):
             _ROWS_PER_COLUMN * len(columns), _FEWEST_ROWS
         ):
             return None
-        knots = np.array([_knots(column) for column in sample(normal.rows.values, 20_000)[:, columns].T])
-        scores = _normal_scores(normal.rows.values[:, columns], knots)
+        normal_scores = NormalScores.measure(sample(normal.rows.values, 20_000)[:, columns])
+        scores = normal_scores(normal.rows.values[:, columns])
         parts = [np.nan_to_num(scores[fold]) for fold in folds(len(scores))]
         sums = [(part.T @ part).astype(np.float64) for part in parts]
         total, rows = np.sum(sums, axis=0), len(scores)
@@ -77,7 +76,7 @@ class Relation(ShareSignal, frozen=True, tag="relation"):
         # Off the residuals themselves, which tie where all the features are codes.
         edges = _quantiles(sample(held_out[:, 0], 20_000)) + np.where(np.array(_QUANTILES) <= 0.5, -1e-3, 1e-3)
         names = tuple(normal.features.names[i] for i in columns)
-        signal = cls(names, UNMEASURED, columns, knots, _precision(total / rows), edges.astype(np.float32))
+        signal = cls(names, UNMEASURED, columns, normal_scores, _precision(total / rows), edges.astype(np.float32))
         return signal.measured(held_out, anchor)
 
     def encode(self, rows: Rows, statistics: Array) -> Array:
@@ -141,7 +140,7 @@ class Relation(ShareSignal, frozen=True, tag="relation"):
         if not pair or not statistic.show_shape[pair].all():
             return ()
         values[:, pair] = values[:, pair[::-1]]
-        found = self.shares(_codes(_normal_scores(values, self.knots), self.precision)[None])
+        found = self.shares(_codes(self.normal_scores(values), self.precision)[None])
         after = z_scores(found.values[0], statistic.interval, self.limits.weight(found.rows[0], 0)[:, None])
         if after[pair].max() > min(statistic.reading.limit, statistic.scores[pair].max() / 2):
             return ()
@@ -152,45 +151,25 @@ class Relation(ShareSignal, frozen=True, tag="relation"):
     def _likeliest_swap(self, values: Array, suspects: list[int]) -> list[int] | None:
         """The pair whose exchange lowers the Mahalanobis distance most, if it takes away most of the excess."""
         values = values[:: -(-len(values) // 128)]
-        scores = np.nan_to_num(_normal_scores(values, self.knots))
+        scores = np.nan_to_num(self.normal_scores(values))
         pull, diagonal = scores @ self.precision, self.precision.diagonal()
         best, most = None, max(0.6 * (float(np.vdot(pull, scores)) / len(values) - len(diagonal)), _LEAST_GAIN)
         for i in suspects:
-            own = np.nan_to_num(np.interp(values, *self.knots[i])) - scores[:, [i]]
-            others = np.nan_to_num(_normal_scores(np.broadcast_to(values[:, [i]], values.shape), self.knots)) - scores
+            theirs = np.broadcast_to(values[:, [i]], values.shape)
+            own = np.nan_to_num(self.normal_scores(values, i)) - scores[:, [i]]
+            others = np.nan_to_num(self.normal_scores(theirs)) - scores
             change = own * (2 * pull[:, [i]] + diagonal[i] * own) + others * (2 * pull + diagonal * others)
             gains = -(change + 2 * self.precision[i] * own * others).mean(axis=0)
             # Normal scores end at the training range, and would make any value beyond it look harmless.
-            outside = np.maximum(self._beyond(values, [i]), self._beyond(values[:, [i]], slice(None)))
+            outside = np.maximum(self.normal_scores.beyond(values, i), self.normal_scores.beyond(theirs))
             gains[outside > 0.2] = 0
             if gains.max() > most:
                 best, most = [i, int(gains.argmax())], gains.max()
         return best
 
-    def _beyond(self, values: Array, columns: list[int] | slice) -> Array:
-        """The share of each column of values that lies outside the training range of these columns."""
-        share: Array = ((values < self.knots[columns, 0, 0]) | (values > self.knots[columns, 0, -1])).mean(axis=0)
-        return share
-
     def _scores(self, rows: Rows) -> Array:
         every = len(self.columns) == rows.values.shape[1]
-        return _normal_scores(rows.values if every else rows.values[:, self.columns], self.knots)
-
-
-def _knots(column: Array) -> Array:
-    """Quantiles and their normal scores. Tied values share the score of their middle rank."""
-    ordered = np.sort(column[~np.isnan(column)].astype(np.float64)) if not np.isnan(column).all() else np.zeros(1)
-    values = ordered[(_KNOTS * len(ordered)).astype(int)]
-    ranks = (ordered.searchsorted(values) + ordered.searchsorted(values, side="right")) / 2 / len(ordered)
-    scores = np.array([NormalDist().inv_cdf(rank) for rank in ranks.tolist()])
-    return np.stack([values, scores - np.interp(ordered[:: -(-len(ordered) // 2000)], values, scores).mean()])
-
-
-def _normal_scores(values: Array, knots: Array) -> Array:
-    scores = np.empty(values.shape[::-1], dtype=np.float32)
-    for row, column, (at, score) in zip(scores, values.T, knots, strict=True):
-        row[:] = np.interp(column, at, score)
-    return scores.T
+        return self.normal_scores(rows.values if every else rows.values[:, self.columns])
 
 
 def _precision(covariance: Array) -> Array:

@@ -22,7 +22,7 @@ _SHORTEST = 8  # a window of fewer rows has no spread to speak of
 _FLOOR = 0.02  # of the training standard deviation, so that a feature at rest has a logarithm
 # Of the logarithms. At 0.35, heavy tails and short training sets gave false alarms; at this, almost none.
 _LEAST_SPREAD = 0.5
-_MOST_WINDOWS, _MOST_CELLS = 2000, 1 << 21
+_MOST_WINDOWS, _MOST_CELLS = 1000, 1 << 21
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +69,7 @@ class Spread(Signal, frozen=True, tag="spread"):
     def read(self, window: Window, tolerance: Tolerance) -> Statistic:
         usual, limits = self._at(window.scored, tolerance)
         values = self._scaled(window.sample[0].values)
-        found = _deviation(*(each.sum(axis=0) for each in _terms(values))) + _FLOOR
+        found = _deviation(*(np.ones(len(values)) @ each for each in _terms(values))) + _FLOOR
         # On ordered rows the spread grows with the window, so training says nothing of much longer ones.
         known = _SHORTEST <= window.scored <= 1.5 * self.charts[0].sizes[-1]
         typical = round(float((usual / limits).max()), 4)

@@ -1,0 +1,68 @@
+"""Normal scores: each value's rank in training, as a standard normal quantile."""
+
+from functools import cached_property
+from statistics import NormalDist
+from typing import Self
+
+import numpy as np
+from msgspec import field
+
+from monitor.arrays import Array, blocks
+from monitor.detection.stored import Stored
+
+_RANKS = np.array([NormalDist().cdf(score) for score in np.linspace(-3.5, 3.5, 29)])
+# Scores come from a table, at a tenth of the cost of interpolating. Its cells are even in u / (1 + |u|), for a value
+# that lies u units from the median: a thousandth of a unit wide there, and a tenth at ten units.
+_CELLS = 2048
+
+
+class NormalScores(Stored, frozen=True):
+    """Arrays have a row for each column."""
+
+    knots: Array = field(name="knots")  # quantiles, from about the least value to about the greatest
+    scores: Array = field(name="scores")  # of the knots
+    unit: Array = field(name="unit")  # the mean distance from the median
+
+    @classmethod
+    def measure(cls, values: Array) -> Self:
+        return cls(*map(np.array, zip(*map(_describe, values.T), strict=True)))
+
+    def __call__(self, values: Array, columns: int | slice = slice(None)) -> Array:
+        """(n, columns) in float32, NaN at each gap. With one of the `columns`, all values are scored as its own."""
+        median, gain = self.knots[columns, len(_RANKS) // 2], 1 / self.unit[columns]
+        first = (np.arange(len(self.unit)) * (_CELLS + 1))[columns].astype(np.int32)
+        scores = np.empty(values.shape, dtype=np.float32)
+        for block in blocks(*values.shape):
+            units = ((values[block] - median) * gain).clip(-1e6, 1e6).astype(np.float32)
+            units /= 1 + np.abs(units)
+            units += 1
+            units *= (_CELLS - 1) / 2
+            # The cell past the last is for a gap, which fmin turns into it.
+            cells = np.fmin(np.rint(units, out=units), _CELLS, out=units).astype(np.int32)
+            self._table.take(cells + first, out=scores[block], mode="wrap")
+        return scores
+
+    def beyond(self, values: Array, columns: int | slice = slice(None)) -> Array:
+        """The share of each column of values that lies outside the training range."""
+        share: Array = ((values < self.knots[columns, 0]) | (values > self.knots[columns, -1])).mean(axis=0)
+        return share
+
+    @cached_property
+    def _table(self) -> Array:
+        squashed = np.linspace(-1, 1, _CELLS)
+        units = squashed / np.maximum(1 - np.abs(squashed), 1e-9)
+        table = np.full((len(self.unit), _CELLS + 1), np.nan, dtype=np.float32)
+        for row, knots, scores, unit in zip(table, self.knots, self.scores, self.unit, strict=True):
+            row[:-1] = np.interp(knots[len(knots) // 2] + unit * units, knots, scores)
+        return table.ravel()
+
+
+def _describe(column: Array) -> tuple[Array, Array, float]:
+    """Tied values share the score of their middle rank."""
+    ordered = np.sort(column[~np.isnan(column)].astype(np.float64)) if not np.isnan(column).all() else np.zeros(1)
+    knots = ordered[(_RANKS * len(ordered)).astype(int)]
+    ranks = (ordered.searchsorted(knots) + ordered.searchsorted(knots, side="right")) / 2 / len(ordered)
+    scores = np.array([NormalDist().inv_cdf(rank) for rank in ranks.tolist()])
+    some = ordered[len(ordered) // 4000 :: -(-len(ordered) // 2000)]
+    unit = float(np.abs(some.clip(knots[4], knots[-5]) - knots[len(knots) // 2]).mean()) or float(np.ptp(knots)) or 1.0
+    return knots, scores - np.interp(some, knots, scores).mean(), unit
