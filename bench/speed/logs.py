@@ -56,6 +56,7 @@ def _rows(folder: Path, broker: Broker, width: int) -> Iterator[list[str]]:
     rates: dict[str, list[float]] = {form: [] for form in topics}
     point(project, broker, topics[FLAT])
     with project.watcher() as watcher:
+        watcher.ready()
         status = until_read(watcher, count)
         for form in [*topics] * ROUNDS:
             before, began = status, cpu_seconds(watcher)
