@@ -17,9 +17,9 @@ from tests.support.daemon import Project
 from tests.support.traffic import Traffic, kafka_source
 
 
-def explained(model, batches):
+def explained(model, batches, window=1000):
     sample = RowSample.gather(batches, 200_000, True, None, None)
-    return analyse(model, sample, 1000, DetectConfig(), lambda positions: [{}] * len(positions)).explanation
+    return analyse(model, sample, window, DetectConfig(), lambda positions: [{}] * len(positions)).explanation
 
 
 @pytest.fixture(scope="module")
@@ -145,6 +145,15 @@ def test_a_category_that_changed_for_a_while_is_shown_in_shares_with_its_end(fli
     shares = {each.label: (round(each.before, 1), round(each.after, 1)) for each in change.histogram}
     assert (shares["JFK"], shares["Idlewild"]) == ((0.3, 0), (0, 0.3))
     assert [found.began.row, found.ended.row] == pytest.approx([2000, 7000], abs=30)
+
+
+@pytest.mark.parametrize(("start", "stop"), [(2000, 12_000), (2000, 5000), (11_000, 11_200)])
+def test_small_windows_find_old_incidents_and_brief_new_ones(flights, tmp_path, start, stop):
+    model, _, table = flights[0], flights[1], flights[2].copy()
+    table.loc[start : stop - 1, "dep_delay"] += 120
+    table.to_parquet(tmp_path / "rows.parquet")
+    found = explained(model, read_table_batches(str(tmp_path / "rows.parquet"), model.features), window=20)
+    assert [found.began.row, found.began.row + found.rows] == pytest.approx([start, stop], abs=60)
 
 
 def test_rows_that_are_all_invalid_are_explained(flights, tmp_path):

@@ -34,7 +34,7 @@ class Analysis(NamedTuple):
 
 
 def analyse(model: Model, sample: RowSample, window_rows: int, detect: DetectConfig, fields: FieldReader) -> Analysis:
-    start, stop, verdict = last_incident(model, sample.rows, window_rows, detect)
+    start, stop, verdict, window_rows = last_incident(model, sample.rows, window_rows, detect)
     valid, rows = np.flatnonzero(sample.rows.valid_mask()), sample.rows.valid()
     # A change can begin late in the last window that passed.
     earliest, first, last = valid.searchsorted([start - window_rows, start, stop]).tolist()
