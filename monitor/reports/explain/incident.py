@@ -9,7 +9,6 @@ from monitor.model.model import Model
 from monitor.schema.batch import Batch
 from monitor.schema.rows import Rows
 
-
 # A verdict takes milliseconds, so only this many of the newest windows have the configured size.
 _MOST_WINDOWS = 200
 
