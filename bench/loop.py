@@ -17,11 +17,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 WINDOW = 30
-RUNS = {
-    "open": [],
-    "closed": ["--loop"],
-    "closed, `min_rows: 1440`": ["--loop", "--set=refit.min_rows=1440"],
-}
+RUNS = {"open": [], "closed": ["--loop"]}
 
 
 def driftmon(folder: str, *arguments: str) -> list[dict]:

@@ -85,7 +85,9 @@ def kill_in_a_return(site, step):
 def kill_in_an_accept(site, step):
     site.drift()
     site.settle(seconds=UNHURRIED_SECONDS)
-    return kill_at(site, step, accept)
+    before, struck = site.history.read().pin, kill_at(site, step, accept)
+    assert site.history.read().pin != before, "promise 4: the shift was not accepted"
+    return struck
 
 
 def kill_in_a_hold(site):

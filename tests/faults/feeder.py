@@ -25,7 +25,7 @@ class World:
 
     def shift(self):
         """Live rows move within their plane."""
-        self.regime = self.regime[0], np.array([2.5, 0])
+        self.regime = self.regime[0], np.array([4, 0])
 
     def stored(self, count):
         return self._random.normal(size=(count, 2)) @ self._stored + self._random.normal(0, 0.1, (count, WIDTH))

@@ -10,6 +10,7 @@ import msgspec
 import pytest
 
 from monitor.store import records
+from monitor.store.envelope import STORE_FORMAT
 
 ENTRIES = sorted((Path(__file__).parents[1] / "stored").glob("format-*/state/ledger/*.json"))
 FIELD = re.compile(r"^    (\w+):(?= .* = field\()", re.MULTILINE)
@@ -48,3 +49,12 @@ def test_stored_entries_are_read_and_written_back_whole_whatever_the_fields_are_
         ]
         assert written[0] == written[1]
         assert holds(json.loads(written[0]), body), path
+
+
+def test_a_new_key_takes_a_new_format():
+    """Entries of the present format are written back with no key added."""
+    envelopes = [json.loads(path.read_text()) for path in ENTRIES]
+    bodies = [envelope["body"] for envelope in envelopes if envelope["format"] == STORE_FORMAT]
+    assert bodies, "the present format has no fixture"
+    for body in bodies:
+        assert json.loads(msgspec.json.encode(msgspec.json.decode(json.dumps(body), type=records.Entry))) == body

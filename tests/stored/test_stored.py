@@ -1,8 +1,9 @@
-"""Stores that releases wrote, which must open whole. Each was written in /srv/driftmon. Never regenerate one."""
+"""Stores that releases wrote, which must open whole. Never regenerate one."""
 
 import json
 import shutil
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,9 +20,28 @@ from monitor.targets.parquet.output import Output
 from tests.support.daemon import Project
 
 
-@pytest.fixture(params=["format-1"])
-def folder(request, tmp_path):
-    return shutil.copytree(Path(__file__).parent / request.param, tmp_path / "copy")
+class Stored(NamedTuple):
+    name: str
+    written_in: str
+    versions: tuple  # the pin, the anchor and the candidate
+    rejected: int
+    next_version: str
+
+
+STORES = [
+    Stored("format-1", "/srv/driftmon", ("v2", "v2", "v5"), 1, "v6"),
+    Stored("format-2", "/tmp/driftmon", ("v2", "v2", None), 0, "v4"),
+]
+
+
+@pytest.fixture(params=STORES, ids=lambda stored: stored.name)
+def stored(request):
+    return request.param
+
+
+@pytest.fixture
+def folder(stored, tmp_path):
+    return shutil.copytree(Path(__file__).parent / stored.name, tmp_path / "copy")
 
 
 @pytest.fixture
@@ -29,17 +49,25 @@ def expected(folder):
     return json.loads((folder / "expected.json").read_text())
 
 
-def test_the_ledger_reads_from_first_to_last(folder, expected):
+def test_the_ledger_reads_from_first_to_last(stored, folder, expected):
     project = Project(folder)
     assert [entry["event"] for entry in project.json_lines("history", "--all")] == expected["events"]
     status = project.json("status")
-    assert (status["version"], status["anchor"], status["candidate"]) == ("v2", "v2", "v5")
-    assert (status["targets"]["corpus"]["rows"], status["targets"]["corpus"]["rejected"]) == (320, 1)
+    assert (status["version"], status["anchor"], status["candidate"]) == stored.versions
+    assert (status["targets"]["corpus"]["rows"], status["targets"]["corpus"]["rejected"]) == (320, stored.rejected)
 
 
-def test_status_says_what_a_model_of_the_first_format_lacks(folder):
+def test_status_says_what_a_model_of_the_first_format_lacks(stored, folder):
     advised = "v2 was fitted before the distribution signals" in Project(folder).run("status").stdout
-    assert advised == ((folder / "state/models/v2.model").read_bytes()[8] == 1)
+    assert advised == (stored.name == "format-1")
+
+
+@pytest.mark.parametrize("stored", STORES[1:], ids=lambda stored: stored.name)
+def test_a_hold_shared_projections_and_ignored_spans_are_read(folder):
+    state = Store(str(folder / "state")).state()
+    assert (state.holding.candidate, state.holding.promote_at - state.holding.alerting_since) == ("v3", 1800)
+    assert (state.projected_as("v2"), [each.version for each in state.reusable]) == ("v1", ["v3"])
+    assert [(span.since, span.until) for span in state.ignored] == [(1_700_000_000, 1_700_003_600)]
 
 
 def test_every_model_gives_the_answers_that_it_gave(folder, expected):
@@ -53,20 +81,20 @@ def test_every_model_gives_the_answers_that_it_gave(folder, expected):
         assert findings == answers["findings"]
 
 
-def test_the_pinned_projections_match_the_pinned_model(folder):
+def test_the_pinned_projections_match_the_pinned_model(stored, folder):
     model = monitor.load(folder / "state")
-    files = [folder / Path(file).relative_to("/srv/driftmon") for file in model.projections["corpus"]]
-    stored = pa.concat_tables(map(pq.read_table, files)).sort_by("id")
+    files = [folder / Path(file).relative_to(stored.written_in) for file in model.projections["corpus"]]
+    found = pa.concat_tables(map(pq.read_table, files)).sort_by("id")
     raw = pq.read_table(folder / "corpus", filters=[("id", "!=", "b20")]).sort_by("id")
-    assert stored["id"].to_pylist() == raw["id"].to_pylist()
-    np.testing.assert_allclose(stored["projection"].to_pylist(), model.transform(raw), atol=1e-4)
+    assert found["id"].to_pylist() == raw["id"].to_pylist()
+    np.testing.assert_allclose(found["projection"].to_pylist(), model.transform(raw), atol=1e-4)
 
 
-def test_work_goes_on_from_it(folder):
+def test_work_goes_on_from_it(stored, folder):
     target = {"name": "again", "kind": "parquet", "input": "corpus", "output": "again"}
     project = Project(folder, source={"file": "rows.jsonl"}, reproject=[target])
     assert project.json("rollback")["version"] == "v1"
-    assert project.json("fit", "corpus/a.parquet")["version"] == "v6"
+    assert project.json("fit", "corpus/a.parquet")["version"] == stored.next_version
 
 
 @pytest.mark.parametrize("name", ["format-1/projected", "format-2-output"])
