@@ -129,7 +129,7 @@ def refit_through(site, harm):
     """`harm` comes just as `refit --wait` takes its first look at the topic."""
     site.cluster.send(site.topic, Traffic(3).messages(6000, drifted=True))
     with ThreadPoolExecutor() as pool:
-        refits = pool.map(lambda project: project.run("refit", "--wait"), site.projects.values())
+        refits = pool.map(lambda project: project.run("refit", "--wait", "--reason", "a test"), site.projects.values())
         harm()
         list(refits)
     assert [project.json("status")["version"] for project in site.projects.values()] == ["v2", "v2"]

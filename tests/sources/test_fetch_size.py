@@ -20,7 +20,8 @@ def wanted(size, intervals):
 @pytest.mark.parametrize(
     "size, intervals, expected",
     [
-        (4096, [(50 << 20, 50 << 20)] * 2, FETCH_BYTES),
+        (4096, [(50 << 20, 50 << 20)], FETCH_BYTES),
+        (4096, [(1 << 20, 1 << 20)] * 2, 1 << 20),
         (4096, [(1 << 20, 1 << 20), (900, 0)] * 5, 4096),  # bursts
         (4096, [(50 << 20, 5000 << 20)] * 2, 4 * FETCH_BYTES // 100),
         (FETCH_BYTES, [(1 << 20, 1 << 30)], 4 * FETCH_BYTES // 1024),

@@ -12,6 +12,7 @@ STATISTICS_MS = 1000
 _LEAST_BYTES = 4 << 10
 _EXPANDED_BYTES = 4 * FETCH_BYTES
 _BUSY_FETCHES = 10  # full fetches in an interval, above which larger ones would save CPU time
+_BACKLOG_FETCHES = 1000  # and above which one interval is enough to tell
 
 
 class _Statistics(msgspec.Struct):
@@ -36,5 +37,5 @@ class FetchSize:
         # A change takes new connections, so it must be worth a factor of two.
         if 2 * safe <= self.size:
             self.wanted = safe
-        elif was_busy and self._busy and safe >= 2 * self.size:
+        elif self._busy and (was_busy or received > _BACKLOG_FETCHES * self.size) and safe >= 2 * self.size:
             self.wanted = min(safe, received)
