@@ -32,6 +32,7 @@ _Categories = Annotated[_Columns, typer.Option(metavar="COLUMN", help="Watch a c
 _Outputs = Annotated[
     _Columns, typer.Option(metavar="COLUMN", help="A prediction or label: watched, and may be absent. Repeatable.")
 ]
+_Segment = Annotated[_Columns, typer.Option(metavar="COLUMN", help="Judge each of its values on its own. Repeatable.")]
 _VersionedBy = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="Names the upstream version. A new value in it is a fault.")
 ]
@@ -56,6 +57,7 @@ def fit_command(
     categories: _Categories = None,
     outputs: _Outputs = None,
     versioned_by: _VersionedBy = None,
+    segment: _Segment = None,
     promote: Promote = False,
     reason: _Reason = None,
     as_json: Json = False,
@@ -67,7 +69,7 @@ def fit_command(
     from monitor.store.store import Store
 
     options = {"components": components, "scale": scale, "solver": solver, "kernel": kernel, "whiten": whiten}
-    lists = {"exclude": exclude, "include": include, "categories": categories, "outputs": outputs}
+    lists = {"exclude": exclude, "include": include, "categories": categories, "outputs": outputs, "segments": segment}
     recipe = _recipe(config.model, lists, versioned_by=versioned_by, **options)
     if file is None:
         model = fit_source(
@@ -97,6 +99,7 @@ def import_command(
     categories: _Categories = None,
     outputs: _Outputs = None,
     versioned_by: _VersionedBy = None,
+    segment: _Segment = None,
     promote: Promote = False,
     reason: _Reason = None,
     as_json: Json = False,
@@ -107,7 +110,7 @@ def import_command(
     from monitor.model.importers import from_arrays, reading_recipe
 
     given, features = read_arrays(arrays, required=("mean", "components"), optional=("scale",))
-    lists = {"exclude": exclude, "include": include, "categories": categories, "outputs": outputs}
+    lists = {"exclude": exclude, "include": include, "categories": categories, "outputs": outputs, "segments": segment}
     recipe = reading_recipe(_recipe(config.model, lists, versioned_by=versioned_by), features)
     with reading(reference) as progress:
         model = from_arrays(

@@ -11,6 +11,7 @@ Scale = Literal["auto", "standard", "none"]
 Solver = Literal["auto", "covariance", "full", "randomized", "arpack"]
 Kernel = Literal["linear", "rbf"]
 
+MAX_SEGMENT_COLUMNS = 4
 RULES = "a count such as 12, a share of variance such as 0.95, auto, elbow, error:SHARE or recall:SHARE"
 
 
@@ -50,16 +51,19 @@ class ModelConfig(Section, frozen=True):
     categories: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()  # predictions and labels: watched, kept out of the PCA, and free to be absent
     versioned_by: str | None = None  # a column that names the version of the encoder or pipeline upstream
+    segments: tuple[str, ...] = ()  # columns whose values are each judged on their own
 
     def __post_init__(self) -> None:
         Rule.parse(self.components)
         if self.gamma is not None and self.kernel == "linear":
             raise ValueError("`gamma` has no effect without `kernel: rbf`")
+        if len(self.segments) > MAX_SEGMENT_COLUMNS:
+            raise ValueError(f"`segments` has {len(self.segments)} columns, and the limit is {MAX_SEGMENT_COLUMNS}")
         for name in self.exclude:
             if name in self.wanted:
                 raise ValueError(
-                    f"{name!r} is in `exclude`, and also in `columns`, `include`, `categories`, `outputs` "
-                    "or `versioned_by`"
+                    f"{name!r} is in `exclude`, and also in `columns`, `include`, `categories`, `outputs`, "
+                    "`versioned_by` or `segments`"
                 )
 
     @property
@@ -69,7 +73,7 @@ class ModelConfig(Section, frozen=True):
     @property
     def texts(self) -> tuple[str, ...]:
         """The columns that are categories whatever they hold."""
-        return self.categories + ((self.versioned_by,) if self.versioned_by else ())
+        return self.categories + self.segments + ((self.versioned_by,) if self.versioned_by else ())
 
     @property
     def wanted(self) -> tuple[str, ...]:

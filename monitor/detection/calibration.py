@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from monitor.arrays import blocks, sample
+from monitor.config.model import ModelConfig
 from monitor.detection import between_blocks
 from monitor.detection.baseline import Baseline
 from monitor.detection.cross_validation import folds, for_final_model, last_step
@@ -19,6 +20,7 @@ from monitor.detection.statistics import RowStatistics
 from monitor.pca.pca import Pca
 from monitor.pca.threads import side_by_side
 from monitor.schema.features import Features, Matrix
+from monitor.schema.names import Names
 from monitor.schema.rows import Rows
 
 # How many times its usual cost holding a block out may have. A refit's rows often hold the change itself.
@@ -31,11 +33,12 @@ def calibrate(
     rows: Rows,
     fit_without: Callable[[int], Pca],
     anchor: Baseline | None = None,
-    versioned_by: str | None = None,
+    recipe: ModelConfig | None = None,
 ) -> Baseline:
     """`rows` are in time order, and `fit_without(i)` fits the same recipe, at the same k and scale, without fold i.
 
-    With an `anchor`, the levels come from these rows, and the spreads and ranges are at least the anchor's.
+    With an `anchor`, the levels come from these rows, and the spreads and ranges are at least the anchor's. A first
+    fit's `recipe` names the columns that have a role in detection.
     """
     valid = rows.valid()
     scorer = _FoldScorer(pca, not features.numbers, valid.values, anchor)
@@ -46,7 +49,7 @@ def calibrate(
     start = last_step(held_out) if anchor else 0
     means = scorer.slow_means(start)
     floors, margins = scorer.statistics.floors, scorer.margins(means)
-    normal = Normal(features, pca, valid[start:], held_out[:, start:], floors, margins, versioned_by)
+    normal = Normal(features, pca, valid[start:], held_out[:, start:], floors, margins, *_roles(recipe, features))
     # A refit's rows may be part of a season. Only a signal that has seen the whole of it knows how much room to leave.
     known = {signal.name for signal in anchor.signals} if anchor and len(anchor.block_means) else TITLES
     signals = (
@@ -67,11 +70,11 @@ def calibrate(
     )
 
 
-def widen(baseline: Baseline, pca: Pca, features: Features, rows: Rows, versioned_by: str | None) -> Baseline:
+def with_accepted(baseline: Baseline, pca: Pca, features: Features, rows: Rows) -> Baseline:
     """The baseline with limits that pass these rows too. The model has not seen them, so none is held out."""
     valid, statistics = rows.valid(), RowStatistics(pca, not features.numbers, baseline.whitening)
     measured = _measure(statistics, valid.values)
-    normal = Normal(features, pca, valid, measured, statistics.floors, np.zeros(3), versioned_by)
+    normal = Normal(features, pca, valid, measured, statistics.floors, np.zeros(3))
     seen, (gap_shares, gaps) = _profile(valid, measured, pca), _gaps(features, rows)
     reach = np.maximum(baseline.profile.reach, np.abs(seen.mean - baseline.profile.mean) + seen.reach)
     return replace(
@@ -116,6 +119,14 @@ class _FoldScorer:
 
     def _shrunk(self, pca: Pca, means: Matrix) -> Whitening:
         return between_blocks.shrunk(pca, self._pooled, np.vstack([means, self._inherited]), self._length)
+
+
+def _roles(recipe: ModelConfig | None, features: Features) -> tuple[str | None, tuple[str, ...]]:
+    """`versioned_by` and `segments`, as the rows spell them."""
+    if not recipe:
+        return None, ()
+    version = recipe.versioned_by and Names([recipe.versioned_by]).spelled_in(features.categories)[0]
+    return version, tuple(dict.fromkeys(Names(recipe.segments).spelled_in(features.categories)))
 
 
 def _measure(statistics: RowStatistics, values: Matrix) -> Matrix:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from monitor.schema.features import Features
 
 # A vector this narrow is most likely a table without names, as a model server's tensor is. Embeddings are wider.
-NARROW = 64
+NARROW_VECTOR = 64
 
 
 def vector_columns(features: Features) -> dict[str, slice]:
@@ -17,7 +17,7 @@ def vector_columns(features: Features) -> dict[str, slice]:
 
 
 def wide_vectors(features: Features) -> dict[str, slice]:
-    return {name: span for name, span in vector_columns(features).items() if span.stop - span.start > NARROW}
+    return {name: span for name, span in vector_columns(features).items() if span.stop - span.start > NARROW_VECTOR}
 
 
 def scalar_columns(features: Features) -> NDArray[np.int64]:

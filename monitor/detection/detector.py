@@ -14,6 +14,8 @@ from monitor.detection.window import Window
 from monitor.schema.features import Features
 
 MOST_SUMMARIES = 256
+# What a narrow population can look like.
+_OF_A_MIX = ("stuck", "spike", "rescaled", "swapped")
 
 
 def signal_tolerance(baseline: Baseline, detect: DetectConfig) -> Tolerance:
@@ -27,11 +29,14 @@ class Detector:
         self._tolerance = signal_tolerance(baseline, detect)
         self._checks = DataQualityChecks(baseline, features, self._tolerance.rate)
 
-    def verdict(self, window: Window, streak: Streak) -> Verdict:
+    def verdict(self, window: Window, streak: Streak, partial: bool = False) -> Verdict:
+        """A `partial` window is of some partitions. If those hold only some segments, its mix is no change."""
         found = [(signal, signal.read(window, self._tolerance)) for signal in self._signals if window.scored]
         over = [(signal, statistic) for signal, statistic in found if statistic.reading.over]
         exceeded = tuple(signal.name for signal, _ in over)
         faults, blame = explain(window, over, self._checks.faults(window, changed=bool(over)))
+        if partial and any(statistic.explained_by_mix for _, statistic in found):
+            exceeded, blame, faults = (), (), tuple(fault for fault in faults if fault.kind not in _OF_A_MIX)
         finding: State = (
             "broken" if faults else "drifted" if "error" in exceeded else "shifted" if exceeded else "healthy"
         )
@@ -49,6 +54,9 @@ class Detector:
             tests=_poolable([test for _, statistic in over for test in statistic.tests]),
             features=tuple(islice(summaries, MOST_SUMMARIES)),
             categories=tuple(chain(*(statistic.categories for _, statistic in found))),
+            segments=tuple(chain(*(statistic.segments for _, statistic in found))),
+            segments_left_out=sum(statistic.segments_left_out for _, statistic in found),
+            untracked_rows=sum(statistic.untracked_rows for _, statistic in found),
         )
 
 

@@ -46,6 +46,17 @@ class CategoryShare(msgspec.Struct, frozen=True):
     baseline: float
 
 
+class SegmentFinding(msgspec.Struct, frozen=True):
+    """A segment that is over its limit."""
+
+    column: str
+    value: str
+    rows: int  # in this window
+    score: float  # a z-score, as the `segments` signal reports
+    features: tuple[str, ...]  # that moved within it
+    detail: str  # a sentence that names the segment
+
+
 class Blame(msgspec.Struct, frozen=True):
     """A feature that moved."""
 
@@ -94,6 +105,16 @@ class Verdict(msgspec.Struct, frozen=True):
     tests: tuple[ShareTest, ...] = ()  # the worst first
     features: tuple[FeatureSummary, ...] = ()  # moved or not
     categories: tuple[CategoryShare, ...] = ()  # moved or not
+    segments: tuple[SegmentFinding, ...] = ()  # the worst first
+    segments_left_out: int = 0  # over their limits too, and not listed
+    untracked_rows: int = 0  # of new segments, for which there was no room
+
+    @property
+    def in_segments_only(self) -> bool:
+        """A few segments have changed, and not the rest. No refit is the answer to that."""
+        rows = sum(each.rows for each in self.segments if each.column == self.segments[0].column)
+        few = bool(self.segments) and not self.segments_left_out and rows <= self.scored / 2
+        return few and "error" not in self.exceeded
 
     @property
     def state(self) -> State:
@@ -116,4 +137,9 @@ class Verdict(msgspec.Struct, frozen=True):
         if not self.exceeded:
             return f"{name} {reading.value:.3g}, limit {reading.limit:.3g}"
         over = f"{name} {reading.value:.3g} is over its limit of {reading.limit:.3g} (baseline {reading.baseline:.3g})"
-        return ". ".join([over, *(each.detail or each.feature for each in self.blame[:3])])
+        details = [
+            *(each.detail for each in self.segments[:3]),
+            *(each.detail or each.feature for each in self.blame[:3]),
+        ]
+        more = len(self.segments[3:]) + self.segments_left_out
+        return ". ".join([over, *dict.fromkeys(details), *([f"{more:,} more segments are over"] if more else [])])

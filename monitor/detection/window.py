@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +37,7 @@ class Window:
         width = features.width
         self.rows = self.scored = 0
         self.kept: dict[str, Array] = {}  # the sums that signals keep, by their names
+        self.memory: dict[str, Any] = {}  # what they carry from window to window
         self.missing = np.zeros(width, dtype=np.int64)
         self.missing_categories = np.zeros(len(features.categories), dtype=np.int64)
         self.low, self.high = np.full(width, np.nan), np.full(width, np.nan)
@@ -61,6 +63,14 @@ class Window:
         if self._sampled > 1.5 * SAMPLE_ROWS or len(self._parts) > _MOST_PARTS:
             self._thin()
         return statistics
+
+    def keep(self, signal: str, sums: Array) -> None:
+        self.kept[signal] = self.kept.get(signal, 0) + sums
+
+    def following(self) -> "Window":
+        window = Window(self.start + self.rows, self.features, self.statistics, self.profile)
+        window.memory = self.memory
+        return window
 
     @cached_property
     def sample(self) -> tuple[Rows, Array]:

@@ -12,7 +12,6 @@ from monitor.pca.fit import Training
 from monitor.pca.pca import Pca
 from monitor.pca.projection import whitening
 from monitor.schema.features import Features, Matrix
-from monitor.schema.names import Names
 from monitor.schema.rows import Problem, Rows
 from monitor.wording import listed
 
@@ -52,11 +51,6 @@ def check_room(k: int, training: Training) -> None:
         raise InputError(f"{k:,} components need more than {k:,} rows, and there are {rows:,}")
     if recipe.kernel == "rbf" and k > (most := min(recipe.landmarks, training.fewest_rows)):
         raise InputError(f"{k:,} components need as many landmarks, and `landmarks` and the rows allow {most:,}")
-
-
-def version_column(recipe: ModelConfig, features: Features) -> str | None:
-    """`versioned_by`, as the rows spell it."""
-    return Names([recipe.versioned_by]).spelled_in(features.categories)[0] if recipe.versioned_by else None
 
 
 def gain(pca: Pca, recipe: ModelConfig) -> Matrix:

@@ -37,9 +37,10 @@ class WindowedDetector:
     def __init__(self, model: Model, window: WindowConfig, detect: DetectConfig, streak: Streak = _WARMING) -> None:
         self._size, self._span, self._streak = window.rows, window.seconds, streak
         self._model, self._patience = model, detect.patience
-        self._statistics = RowStatistics(model.pca, not model.features.numbers, model.baseline.whitening)
+        statistics = RowStatistics(model.pca, not model.features.numbers, model.baseline.whitening)
         self._detector = Detector(model.baseline, model.features, detect)
-        self._window = self._open(0)
+        self._window = Window(0, model.features, statistics, model.baseline.profile)
+        self.partial = False  # these rows are of only some of the source's partitions
         self._opened_at = np.nan
 
     @property
@@ -103,18 +104,14 @@ class WindowedDetector:
         statistics = window.add(rows)
         missing += window.missing
         for signal in self._model.baseline.signals:
-            if (sums := signal.keep(rows, statistics)) is not None:
-                window.kept[signal.name] = window.kept.get(signal.name, 0) + sums
+            signal.keep(window, rows, statistics)
         errors: Matrix = statistics[0]
         return errors
 
-    def _open(self, start: int) -> Window:
-        return Window(start, self._model.features, self._statistics, self._model.baseline.profile)
-
     def _close(self) -> Verdict:
-        verdict = self._detector.verdict(self._window, self._streak)
+        verdict = self._detector.verdict(self._window, self._streak, self.partial)
         self._streak = verdict.streak
-        self._window = self._open(verdict.start + verdict.rows)
+        self._window = self._window.following()
         return verdict
 
 

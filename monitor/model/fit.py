@@ -38,6 +38,7 @@ def fit(
     categories: Sequence[str] = (),
     outputs: Sequence[str] = (),
     versioned_by: str | None = None,
+    segments: Sequence[str] = (),
 ) -> Model:
     """Fits a PCA and its held-out baseline to rows in time order. The options are those of the `model` config section.
 
@@ -61,6 +62,7 @@ def fit(
         categories=categories,
         outputs=outputs,
         versioned_by=versioned_by,
+        segments=segments,
     )
     table = as_table(rows, recipe)
     return fit_tables(lambda: [table], recipe, source="Python", target=target)
@@ -116,8 +118,7 @@ def fit_tables(
         *([] if choice.met else [f"Kept {pca.k:,} components: {choice.reason}. Ask for less."]),
         *diagnose(pca, training, features.names),
     )
-    versioned_by = assemble.version_column(recipe, features)
-    baseline = calibrate(pca, features, rows, lambda fold: training.fit_without(fold, pca.k), None, versioned_by)
+    baseline = calibrate(pca, features, rows, lambda fold: training.fit_without(fold, pca.k), None, recipe)
     gain, scores = assemble.gain(pca, recipe), assemble.sample_scores(pca, training)
     return Model(features, pca, gain, baseline, recipe, provenance, warnings, scores)
 

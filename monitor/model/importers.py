@@ -99,9 +99,8 @@ def _calibrated(pretrained: Pretrained, training_set: TrainingSet, recipe: Model
             "The reference rows lie far from the model's mean, and the baseline takes that as normal. "
             "Check that they are healthy, and that their columns are in the model's order and units."
         )
-    versioned_by = assemble.version_column(recipe, features)
     baseline = calibrate(
-        pca, features, rows, lambda fold: pretrained.complete(training.sums(fold), pca.constant), None, versioned_by
+        pca, features, rows, lambda fold: pretrained.complete(training.sums(fold), pca.constant), None, recipe
     )
     scores = assemble.sample_scores(pca, training)
     return Model(features, pca, pretrained.gain, baseline, recipe, provenance, tuple(warnings), scores)

@@ -66,6 +66,7 @@ class _Recipe(msgspec.Struct):
     categories: tuple[str, ...]
     outputs: tuple[str, ...] = ()
     versioned_by: str | None = None
+    segments: tuple[str, ...] = ()
 
 
 class _Provenance(msgspec.Struct):

@@ -77,7 +77,7 @@ def infer_roles(
 
 def _respelled(recipe: ModelConfig, present: list[str]) -> ModelConfig:
     """With its names as the rows spell them."""
-    keys = ("columns", "include", "exclude", "categories", "outputs")
+    keys = ("columns", "include", "exclude", "categories", "outputs", "segments")
     lists = {key: tuple(Names(getattr(recipe, key)).spelled_in(present)) for key in keys}
     version = recipe.versioned_by and Names([recipe.versioned_by]).spelled_in(present)[0]
     try:

@@ -57,7 +57,7 @@ def test_a_refit_on_a_few_hours_survives_the_rest_of_the_day_and_still_sees(comp
     assert np.mean(caught) >= 0.85
 
 
-def test_a_season_that_recurs_keeps_a_limit_near_its_crest():
+def test_a_season_that_recurs_keeps_a_limit_near_its_maximum():
     train, live = np.split(streams.seasonal(default_rng(0), 21 * DAY), [14 * DAY])
     readings = [verdict.readings["residual"] for verdict in replay(named(train), live, 60)]
     assert 0.5 < max(reading.value / reading.limit for reading in readings) < 1

@@ -53,8 +53,8 @@ def test_a_new_signal_needs_only_its_class(model):
         name, title = "largest", "The largest value"
         most: float = field(name="most")
 
-        def keep(self, rows, statistics):
-            return np.array([(rows.values > self.most).sum()], dtype=float)
+        def keep(self, window, rows, statistics):
+            window.keep(self.name, np.array([(rows.values > self.most).sum()]))
 
         def read(self, window, tolerance):
             return Statistic(Reading(float(window.kept[self.name][0]), 0, 0.5))

@@ -9,6 +9,7 @@ from monitor.detection.signals import (
     norm,
     outliers,
     relation,
+    segments,
     spread,
     window_mean,
 )
@@ -19,6 +20,7 @@ SIGNALS: tuple[type[Signal], ...] = (
     window_mean.Error,
     window_mean.T2,
     window_mean.Residual,
+    segments.Segments,
     outliers.Outliers,
     clusters.Clusters,
     category.Category,

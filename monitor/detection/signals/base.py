@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple, Self
 
 from monitor.arrays import Array
 from monitor.detection.stored import Stored
-from monitor.detection.verdict import CategoryShare, Fault, FeatureSummary, Reading, ShareTest
+from monitor.detection.verdict import CategoryShare, Fault, FeatureSummary, Reading, SegmentFinding, ShareTest
 from monitor.detection.window import Window
 from monitor.pca.pca import Pca
 from monitor.schema.features import Features
@@ -24,6 +24,7 @@ class Normal:
     floors: Array  # (3,): the least that each statistic counts for
     margins: Array  # (3,): room for a trend or a season that the rows did not span
     versioned_by: str | None = None
+    segments: tuple[str, ...] = ()
 
 
 class Tolerance(NamedTuple):
@@ -39,6 +40,10 @@ class Statistic:
     tests: tuple[ShareTest, ...] = ()
     features: tuple[FeatureSummary, ...] = ()  # of columns that are not in the PCA
     categories: tuple[CategoryShare, ...] = ()
+    segments: tuple[SegmentFinding, ...] = ()
+    segments_left_out: int = 0
+    untracked_rows: int = 0
+    explained_by_mix: bool = False  # the window holds only some of the segments, and each is as it was
 
 
 class Suspect(NamedTuple):
@@ -63,9 +68,8 @@ class Signal(Stored, frozen=True, tag_field="signal"):
         """With limits that pass these rows too."""
         raise NotImplementedError
 
-    def keep(self, rows: Rows, statistics: Array) -> Array | None:
-        """Sums over these rows, for the window to add up in `kept`. Most signals need only its sample."""
-        return None
+    def keep(self, window: Window, rows: Rows, statistics: Array) -> None:
+        """Adds what it needs of these rows to the window's `kept` or `memory`. Most signals need only the sample."""
 
     def read(self, window: Window, tolerance: Tolerance) -> Statistic:
         raise NotImplementedError

@@ -73,9 +73,9 @@ class CategoryMix(Signal, frozen=True, tag="category_mix"):
         limits = replace(new.limits, low=np.minimum(new.limits.low, old), high=np.maximum(new.limits.high, old))
         return replace(new, known=known, limits=limits)
 
-    def keep(self, rows: Rows, statistics: Array) -> Array:
+    def keep(self, window: Window, rows: Rows, statistics: Array) -> None:
         codes = (encode_texts(mix.lookup, rows.categories[mix.column]) for mix in self.mixes)
-        return np.array([np.bincount(each, minlength=MISSING + 1) for each in codes], dtype=float)
+        window.keep(self.name, np.array([np.bincount(each, minlength=MISSING + 1) for each in codes], dtype=float))
 
     def read(self, window: Window, tolerance: Tolerance) -> Statistic:
         return self._read(window.kept[self.name], tolerance)

@@ -20,7 +20,7 @@ from monitor.detection.verdict import Fault, FeatureSummary
 from monitor.detection.window import Window
 from monitor.schema.rows import Rows
 
-FEWEST_ROWS = 100  # fewer tell too little of the tails
+_FEWEST_ROWS = 100  # fewer tell too little of the tails
 
 # A column's tests: one beyond each edge, one between each of five symmetric pairs of edges, and four more.
 _EDGES = len(QUANTILES) + 2
@@ -108,7 +108,7 @@ class Distribution(Columnwise, frozen=True, tag="distribution"):
     @classmethod
     def calibrate(cls, normal: Normal, anchor: Self | None) -> Self | None:
         columns = scalar_columns(normal.features)
-        if not len(columns) or len(normal.rows) < FEWEST_ROWS:
+        if not len(columns) or len(normal.rows) < _FEWEST_ROWS:
             return None
         names = tuple(normal.features.names[i] for i in columns)
         marginals = Marginals.measure(normal.rows.values[:, columns])
@@ -139,7 +139,7 @@ class Output(Columnwise, frozen=True, tag="output"):
 
     @classmethod
     def calibrate(cls, normal: Normal, anchor: Self | None) -> Self | None:
-        if not (names := normal.features.outputs) or len(normal.rows) < FEWEST_ROWS:
+        if not (names := normal.features.outputs) or len(normal.rows) < _FEWEST_ROWS:
             return None
         values = np.column_stack([normal.rows.outputs[name] for name in names])
         return cls(names, UNMEASURED, Marginals.measure(values)).calibrated(normal, anchor)

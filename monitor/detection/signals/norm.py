@@ -8,7 +8,7 @@ from msgspec import field
 from numpy.typing import NDArray
 
 from monitor.arrays import Array, blocks, squared_lengths
-from monitor.detection.columns import NARROW, vector_columns
+from monitor.detection.columns import NARROW_VECTOR, vector_columns
 from monitor.detection.share_limits import Design, Shares
 from monitor.detection.signals.base import Normal, Statistic
 from monitor.detection.signals.share_signal import UNMEASURED, ShareSignal, ShareStatistic, bucket_shares
@@ -42,9 +42,9 @@ class Norm(ShareSignal, frozen=True, tag="norm"):
         usual = []
         for (start, stop), lengths in zip(spans, _lengths(normal.rows.values, spans).T, strict=True):
             low, high = np.quantile(lengths[lengths > 0], [0.002, 0.998]) if (lengths > 0).any() else (0, 1e300)
-            steady = high <= (_STEADY if stop - start > NARROW else 1.01) * low
+            steady = high <= (_STEADY if stop - start > NARROW_VECTOR else 1.01) * low
             # Where lengths vary anyway, only a change of units is a change of their own.
-            room = _ROOM if steady else 2 * _ROOM if stop - start > NARROW else np.inf
+            room = _ROOM if steady else 2 * _ROOM if stop - start > NARROW_VECTOR else np.inf
             usual.append([low / room, min(high * room, 1e300)])
         signal = cls(tuple(columns), UNMEASURED, spans, np.array(usual))
         return signal.measured(signal.encode(normal.rows, normal.statistics), None)

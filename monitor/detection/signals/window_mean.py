@@ -58,9 +58,8 @@ class WindowMean(Signal, frozen=True):
         level = replace(level, margin=self.levels[0].margin, chart=level.chart.at_least(self.levels[0].chart))
         return replace(self, levels=(*self.levels, level))
 
-    def keep(self, rows: Rows, statistics: Array) -> Array:
-        sums: Array = self._terms(statistics[self.index]).sum(axis=1)
-        return sums
+    def keep(self, window: Window, rows: Rows, statistics: Array) -> None:
+        window.keep(self.name, self._terms(statistics[self.index]).sum(axis=1))
 
     def read(self, window: Window, tolerance: Tolerance) -> Statistic:
         value = self._value(window.kept[self.name] / window.scored)
