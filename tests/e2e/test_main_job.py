@@ -78,7 +78,7 @@ def test_a_restart_goes_on_from_the_last_judged_window(kafka, tmp_path, client):
     assert sum(kafka.committed(topic, topic).values()) == 200
     kafka.send(topic, traffic.messages(50, drifted=True))
     with project.watcher() as watcher:
-        status = watcher.until(lambda now: now["window"])
+        status = watcher.until(lambda now: now["counts"]["windows"])
     assert (status["state"], status["counts"]["scored"]) == ("drifted", 100)
     assert set(status["top_features"][:2]) == {"travel_minutes", "delivery_fee"}
 
