@@ -137,9 +137,10 @@ class Verdict(msgspec.Struct, frozen=True):
         if not self.exceeded:
             return f"{name} {reading.value:.3g}, limit {reading.limit:.3g}"
         over = f"{name} {reading.value:.3g} is over its limit of {reading.limit:.3g} (baseline {reading.baseline:.3g})"
-        details = [
-            *(each.detail for each in self.segments[:3]),
-            *(each.detail or each.feature for each in self.blame[:3]),
-        ]
+        who, what = (
+            [each.detail for each in self.segments[:3]],
+            [each.detail or each.feature for each in self.blame[:3]],
+        )
+        details = who + what if self.in_segments_only else what + who
         more = len(self.segments[3:]) + self.segments_left_out
         return ". ".join([over, *dict.fromkeys(details), *([f"{more:,} more segments are over"] if more else [])])

@@ -144,3 +144,9 @@ def test_looseness_tells_a_refit_on_unsteady_rows_from_an_honest_one():
     unsteady = TRAIN + default_rng(1).normal(size=TRAIN.shape) * np.repeat([0, 2, 0, 0, 2] * 2, 1000)[:, None]
     honest, loose = (refit(anchor, Rows(rows), None, ranges=None) for rows in (TRAIN + 2, unsteady))
     assert looseness(honest, anchor, *settings) < 1.2 < 2 < looseness(loose, anchor, *settings)
+
+
+def test_an_enormous_sentinel_does_not_make_rows_look_repeated(model):
+    values = LIVE.copy()
+    values[::3, 1] = 2.0**63
+    assert {(v.faults[0].kind, v.top_features[0]) for v in replay(model, live(values))} == {("rescaled", "f1")}

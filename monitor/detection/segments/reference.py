@@ -19,6 +19,7 @@ _LEAST_VARIANCE = 0.5
 # A segment's mean may always move by about five times this, so that a change must matter however many rows show it.
 _LEAST_WANDER = 0.08
 _OWN_WANDER, _FEWEST_WINDOWS = 64, 12  # so many segments have a wander of their own, if so many windows show it
+_TOO_FEW = 30  # normal scores from this few training rows are off by about 1
 _PRIOR_ROWS = 10  # the pooled variance counts as this many of a segment's own rows
 _TRAINING_Z = 4.0  # no segment of any training window scores above this
 
@@ -117,7 +118,7 @@ def _wander(
         for segment in np.flatnonzero(np.bincount(segments)[:own] >= _FEWEST_WINDOWS):
             part[segment] = _beyond_chance(away[segments == segment], chance[segments == segment])
     # A short window may hold too few of any segment's rows to show its wander, and has no less than a long one.
-    return sizes, np.maximum.accumulate(table[::-1])[::-1]
+    return sizes, np.maximum.accumulate(table[::-1])[::-1] + (_TOO_FEW / len(codes)) ** 2
 
 
 def _beyond_chance(away: Array, chance: Array) -> Array:

@@ -11,6 +11,7 @@ from monitor.detection.signals.base import Suspect
 from monitor.detection.window import Window
 
 _ROWS = 256
+_SHOW_SPREAD = 8  # rows
 # A feature has moved if its squared shift and change of spread come to this: a quarter of a standard deviation.
 _MOVED = 0.0625
 # One value of a wide vector is named if it has this share of the vector's contributions. In a new topic none has 5%.
@@ -20,7 +21,7 @@ _DOMINANT = 0.2
 def contributions(window: Window, named: Collection[str], vectors: str = "is unlike training") -> Iterator[Suspect]:
     """`vectors` is what to say of a wide vector, whose single values mean nothing to a reader."""
     names, (shift, spread, _) = window.features.names, window.movement
-    moved = shift**2 + (spread - 1) ** 2
+    moved = shift**2 + (spread - 1) ** 2 * (window.present >= _SHOW_SPREAD)
     # Correlated features can be equally far from their predictions. Of those, the one that moved is to blame.
     weight = _excess(window) * (0.05 + moved / (1 + moved))
     top = float(weight.max())
@@ -70,7 +71,7 @@ def _describe(window: Window, i: int) -> str:
         return f"{name} was always {pca.mean[i]:g}, and now reaches {farthest:g}"
     if shift**2 + (spread - 1) ** 2 <= _MOVED:
         return f"{name} no longer agrees with the other features"
-    if abs(shift) >= abs(spread - 1):
+    if abs(shift) >= abs(spread - 1) or window.present[i] < _SHOW_SPREAD:
         now, then = (pca.mean[i] + mean[i] * pca.scale[i] for mean in (window.mean, profile.mean))
         return f"{name} averages {now:.4g} ({shift:+.2g} SD); it was {then:.4g}"
     now, then = (deviation[i] * pca.scale[i] for deviation in (window.deviation, profile.deviation))

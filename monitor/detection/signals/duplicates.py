@@ -20,6 +20,7 @@ _FEWEST_ROWS = 100
 # Rows are the same if two random projections agree to this share of a standard deviation. That is more than an
 # encoder's rounding, and two rows of a sample meet by chance in one window of a hundred.
 _SAME = 2e-4
+_FARTHEST = 1e8  # cells from the mean, within which a code tells all of them apart
 _FAULT_SHARE = 0.05  # beyond any training window's. Less is a popular row, and no more than a shift
 ONE_ROW, ANY_ROW = 0, 1
 
@@ -49,10 +50,12 @@ class Duplicates(ShareSignal, frozen=True, tag="duplicates"):
         cells = np.empty((len(rows), 2))
         for block in blocks(*rows.values.shape):
             values = rows.values[block]
-            cells[block] = values @ self.directions
-            if len(holed := np.flatnonzero(np.isnan(cells[block, 0]))):
-                cells[block][holed] = np.where(np.isnan(values[holed]), self.mean, values[holed]) @ self.directions
-        codes: Array = np.rint(cells - self._centre) @ [1, 1e5 * np.pi]
+            cells[block] = values @ self.directions - self._centre
+            # A gap would spoil the sum, and a sentinel such as 2^63 would swamp the rest of its row.
+            if len(odd := np.flatnonzero(~(np.abs(cells[block]).max(axis=1) < _FARTHEST))):
+                reach = _FARTHEST / np.maximum(np.abs(self.directions).max(axis=1), 1e-250)
+                cells[block][odd] = np.nan_to_num(values[odd] - self.mean).clip(-reach, reach) @ self.directions
+        codes: Array = np.rint(cells) @ [1, 1e5 * np.pi]
         return codes
 
     def shares(self, windows: Array) -> Shares:
