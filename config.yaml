@@ -17,6 +17,7 @@ source:
 model:
   components: auto                # a count, a share of variance such as 0.95, or a rule such as elbow
   scale: auto                     # standardise named columns; only centre a vector column
+  # segments: [tenant]            # also compare each value of these columns with its own past. There are none by default
 
 window:
   rows: 1000                      # a window holds at least this many rows,

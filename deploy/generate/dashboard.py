@@ -104,11 +104,20 @@ def _detail() -> list[Tree]:
     changes = {"{{feature}} {{test}}": "driftmon:largest_changes"}
     return [
         chart(
-            "Segments: share of rows, less that in training", 8, {"{{feature}} = {{value}}": segments}, "percentunit"
+            "Categories: share of rows, less that in training", 8, {"{{feature}} = {{value}}": segments}, "percentunit"
         ),
         shares("Largest changes: share of rows", 8, changes, otherwise="none"),
         heat_map("Error of single rows", 8, _rate("driftmon_reconstruction_error_bucket", "le")),
     ]
+
+
+def _segments() -> list[Tree]:
+    scores = {"{{column}} = {{value}}": "max by (column, value) (driftmon_segment_score)"}
+    unlisted = {
+        "segments over their limit, and not listed": "sum(driftmon_segments_left_out)",
+        "rows in segments that are not tracked": "sum(driftmon_segment_untracked_rows)",
+    }
+    return [chart("Segments over their limit: z-score", 16, scores), chart("Segments not shown", 8, unlisted)]
 
 
 def _quality() -> list[Tree]:
@@ -185,5 +194,7 @@ def dashboard() -> Tree:
         "time": {"from": "now-3h", "to": "now"},
         "templating": {"list": variables},
         "annotations": {"list": [marks]},
-        "panels": laid_out([_answers(), _decision(), _error(), _features(), _detail(), _quality(), _jobs(), _load()]),
+        "panels": laid_out(
+            [_answers(), _decision(), _error(), _features(), _detail(), _segments(), _quality(), _jobs(), _load()]
+        ),
     }

@@ -93,10 +93,15 @@ groups:
             driftmon_model_info and on (namespace, monitor, instance) driftmon_state{state="drifted"} == 1
           )
           and on (namespace, monitor) driftmon:error_over_limit
+      # A replica that reads only some segments stays healthy if each is, so the pooled figures must judge their mix.
+      # A segment is compared with its own past, and needs no pooling.
       - record: driftmon:moved
         expr: |
-          group by (namespace, monitor) (driftmon_state{state=~"shifted|drifted|broken"} == 1)
+          group by (namespace, monitor) (driftmon_state{state=~"shifted|drifted|broken"} == 1 or driftmon_window_partial == 1)
           and driftmon:other_over_limit
+          or group by (namespace, monitor) (
+            driftmon_segment_score and on (namespace, monitor, instance) driftmon_state{state=~"shifted|drifted|broken"} == 1
+          )
       # A change whose error hovers at the limit stays one alert: it is a drift until an hour after the error was over.
       # A candidate that is about to be pinned always pages, whatever requested it.
       - record: driftmon:drifted
@@ -147,6 +152,9 @@ groups:
             }}{{ .Value | humanizePercentage }} of rows {{ with .Labels.feature }}have {{ . }}{{ else }}are{{ end }} {{ .Labels.test
             }}; it was {{ range printf "avg(driftmon_test_baseline_ratio{namespace=%q, monitor=%q, feature=%q, test=%q})"
             $labels.namespace $labels.monitor .Labels.feature .Labels.test | query }}{{ .Value | humanizePercentage }}{{ end }}. {{ end }}
+          segments: &segments >-
+            {{ range printf "sort_desc(topk(3, max by (column, value, features) (driftmon_segment_score{namespace=%q, monitor=%q})))"
+            $labels.namespace $labels.monitor | query }}{{ .Labels.column }} = {{ .Labels.value }} ({{ .Labels.features }}) {{ end }}
           runbook_url: docs/runbook.md#driftmondrifted
 
       - alert: DriftmonBrokenInput
@@ -161,6 +169,7 @@ groups:
             {{ range printf "topk(3, count by (feature, fault) (driftmon_feature_fault{namespace=%q, monitor=%q}))"
             $labels.namespace $labels.monitor | query }}{{ .Labels.feature }} ({{ .Labels.fault }}) {{ end }}
           change: *change
+          segments: *segments
           runbook_url: docs/runbook.md#driftmonbrokeninput
 
       - alert: DriftmonStale
@@ -204,6 +213,7 @@ groups:
           description: The model still reconstructs the rows, but their distribution has changed. Run `driftmon explain`.
           features: *features
           change: *change
+          segments: *segments
           runbook_url: docs/runbook.md#driftmonshifted
 
       - alert: DriftmonFallingBehind

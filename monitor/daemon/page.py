@@ -11,7 +11,7 @@ from monitor.reports.charts import Axis, format_number
 from monitor.reports.decision import EXPLAIN, PAUSE, Decision, Step, decision_card, decisions, origin_card, step_list
 from monitor.reports.html import Html, answer, card, facts, page, row, tag, toned, utc
 from monitor.reports.runbook import runbook_link
-from monitor.reports.windows import GAP_FACTOR, Plotted, causes, signal_cards
+from monitor.reports.windows import GAP_FACTOR, Plotted, causes, segments_card, signal_cards
 from monitor.store.status import StoreStatus
 from monitor.wording import listed
 
@@ -54,6 +54,7 @@ def status_page(status: WatcherStatus, now: float) -> str:
         ),
         *(_decision(status, decision) for decision in waiting),
         row(card("What changed", causes(verdict)) if verdict else None, _next_step(status, waiting)),
+        row(segments_card(verdict)) if verdict else None,
         row(*_charts(status)),
         row(card("Stream and store", facts([*_stream_facts(status, now), *_store_facts(status.store, now)]))),
         refresh=True,
@@ -173,6 +174,8 @@ def _stream_facts(status: WatcherStatus, now: float) -> Iterator[tuple[str, str]
     counts, source = status.counts, status.source
     yield "Rows scored", f"{counts.scored:,}, in {counts.windows:,} windows; {status.pending_rows:,} in the open one"
     yield "Invalid", ", ".join(f"{count:,} {reason}" for reason, count in counts.invalid.items() if count) or "none"
+    if status.window and status.window.untracked_rows:
+        yield "In no segment", f"{status.window.untracked_rows:,} rows of the last window: too many segments are new"
     yield "Skipped", f"{counts.skipped:,}"
     yield "Last row", ago(status.last_row_at, now) if status.last_row_at else "none yet"
     yield "Partitions", f"{len(source.partitions)} held: {listed(list(map(str, source.partitions)))}".rstrip(": ")

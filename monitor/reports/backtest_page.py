@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 from monitor.reports.backtest import Judged
 from monitor.reports.charts import Axis
 from monitor.reports.html import Html, answer, card, facts, faint, join, page, row, tag, toned, utc
-from monitor.reports.windows import Plotted, causes, signal_cards
+from monitor.reports.windows import Plotted, causes, segments_card, signal_cards
 
 _MOST_EVENTS = 200
 
@@ -39,6 +39,7 @@ def backtest_report(windows: Sequence[Judged], file: str, version: str | None, l
         row(
             *charts[:1], card("What changed at the first alert", causes(first.verdict)) if first else None, *charts[1:]
         ),
+        row(segments_card(first.verdict)) if first else None,
         row(card("What would have happened", _events(windows))),
     )
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from monitor.detection.signals import TITLES
 from monitor.detection.verdict import Reading, State, Verdict
 from monitor.reports.charts import Axis, Chart
-from monitor.reports.html import Html, card, join, tag, toned
+from monitor.reports.html import Html, card, facts, faint, join, tag, toned
 
 # Windows that end this many times further apart than usual have an outage between them.
 GAP_FACTOR = 5
@@ -65,6 +65,12 @@ def _draw(chart: Chart, points: Sequence[tuple[float, Reading]], thinning: int) 
     chart.line(xs, [r.baseline for r in readings], "baseline", "muted", dashed=True)
     chart.line(xs, [r.limit for r in readings], "limit", "drifted", dashed=True)
     chart.line(xs, [r.value for r in readings], "window", "value")
+
+
+def segments_card(verdict: Verdict) -> Html | None:
+    lines = [(f"{each.column} = {each.value}", f"{each.detail} ({each.rows:,} rows)") for each in verdict.segments]
+    more = faint(f"And {verdict.segments_left_out:,} more.") if verdict.segments_left_out else None
+    return card("Segments over their limit", facts(lines), more) if lines else None
 
 
 def causes(verdict: Verdict) -> Html:

@@ -5,7 +5,7 @@ from deploy.generate.rules import ALERTS, RULES
 from monitor.config.refit import RefitConfig
 from tests.services.prometheus import promtool
 from tests.support.manifests import helm, kustomize, of_kind, read
-from tests.support.scenarios import SCENARIOS, Scenario, automatic_refit, fault, outside, replica, three
+from tests.support.scenarios import SCENARIOS, Scenario, automatic_refit, fault, outside, replica, segment, three
 
 SEVERITY = {alert["alert"]: alert["labels"]["severity"] for alert in ALERTS}
 
@@ -102,6 +102,7 @@ PRICES = outside(0.5, 0.1, 0.2, "price", "above 9", "distribution") | outside(
     [
         ("DriftmonDrifted", "drifted", BLAMED | PRICES, "z y x ", "50% of rows have price above 9; it was 10%. "),
         ("DriftmonDrifted", "drifted", NEW_TOPIC, "", "6% of rows are unlike training; it was 0.2%. "),
+        ("DriftmonShifted", "shifted", {}, "", ""),
         ("DriftmonBrokenInput", "broken", fault("missing"), "price (missing) ", ""),
     ],
 )
@@ -109,9 +110,12 @@ def test_a_page_names_the_monitor_and_describes_the_change(name, state, metrics,
     written = next(alert for alert in ALERTS if alert["alert"] == name)["annotations"]
     summary = written["summary"].replace("{{ $labels.monitor }}", "shop")
     expected = {
-        "exp_labels": {"namespace": "prod", "monitor": "shop", "severity": "critical"},
-        "exp_annotations": written | {"summary": summary, "features": features, "change": change},
+        "exp_labels": {"namespace": "prod", "monitor": "shop", "severity": SEVERITY[name]},
+        "exp_annotations": written
+        | {"summary": summary, "features": features, "change": change, "segments": "tenant = acme (price) "},
     }
-    series = three(state, error=5, metrics=metrics) | replica(monitor="other", metrics=fault("stuck", feature="age"))
+    series = three(state, error=5, metrics=metrics | segment()) | replica(
+        monitor="other", metrics=fault("stuck", feature="age")
+    )
     check = {"alertname": name, "eval_time": "10m", "exp_alerts": [expected]}
     run(tmp_path, read("prometheus/rules.yaml"), [history(series) | {"alert_rule_test": [check]}])

@@ -65,6 +65,10 @@ def outside(share, baseline, limit, feature="city", test="Rome", signal="categor
     return figures | {f'window_value{{signal="{signal}"}}': 20, f'window_limit{{signal="{signal}"}}': 4}
 
 
+def segment(value="acme", score=9):
+    return {f'segment_score{{column="tenant",value="{value}",features="price"}}': score}
+
+
 def job(phase, requested=0):
     return {f'job_info{{kind="refit",phase="{phase}"}}': 1, "job_requested_timestamp_seconds": requested}
 
@@ -171,6 +175,18 @@ SCENARIOS = {
     ),
     "one partition's rows are far out": Scenario(
         replica("shifted", metrics=outside(0.3, 0.002, 0.02)) | OTHERS, ("Shifted",)
+    ),
+    "a small segment moves on one replica": Scenario(replica("shifted", metrics=segment()) | OTHERS, ("Shifted",)),
+    "a segment is over, but not yet for long enough": having(segment()),
+    "a share is over, but not yet for long enough": Scenario(three("healthy", metrics=outside(0.5, 0.3, 0.4))),
+    "each replica reads its own healthy segments": Scenario(
+        replica(t2=2.5, metrics=outside(0.6, 0.3, 0.4) | {"window_partial": 1})
+        | replica(name="b", metrics=outside(0, 0.3, 0.2) | {"window_partial": 1})
+    ),
+    "their mix changes": Scenario(
+        replica(rate=900, metrics=outside(0.6, 0.3, 0.4) | {"window_partial": 1})
+        | replica(name="b", metrics=outside(0, 0.3, 0.2) | {"window_partial": 1}),
+        ("Shifted",),
     ),
     "one replica's share is a little over": Scenario(replica("shifted", metrics=outside(0.42, 0.3, 0.4)) | OTHERS),
     "one partition repeats a row": Scenario(

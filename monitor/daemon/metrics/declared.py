@@ -55,6 +55,17 @@ METRICS = {
         "test_share_ratio": _gauge("A share of the last window's rows that is outside its control limits.", *_TEST),
         "test_baseline_ratio": _gauge("That share in training.", *_TEST),
         "test_limit_ratio": _gauge("The control limit that it crossed.", *_TEST),
+        "window_partial": _gauge(
+            "1 if the last window passed only because this replica reads just some of the model's segments."
+        ),
+        "segment_score": _gauge(
+            "The z-score of each of up to 20 segments that are over their limit, with the features that moved in it.",
+            "column",
+            "value",
+            "features",
+        ),
+        "segments_left_out": _gauge("Segments that are over their limit, beyond those 20."),
+        "segment_untracked_rows": _gauge("Rows of the last window in new segments, past the most that are tracked."),
         "model_info": _gauge("The version that this replica scores with. Absent until it has one.", "version"),
         "model_components": _gauge("Components that the model keeps."),
         "model_reload_success": _gauge("0 while the pinned version cannot be loaded."),

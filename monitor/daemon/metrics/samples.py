@@ -59,6 +59,15 @@ def _window_samples(status: WatcherStatus) -> Iterator[Sample]:
         yield "test_baseline_ratio", test.baseline, test.signal, test.feature, test.test
         yield "test_limit_ratio", test.limit, test.signal, test.feature, test.test
     yield from _feature_samples(window)
+    yield from _segment_samples(window)
+
+
+def _segment_samples(window: Verdict) -> Iterator[Sample]:
+    yield "window_partial", window.finding == "healthy" and bool(window.tests)
+    for segment in window.segments:
+        yield "segment_score", segment.score, segment.column, segment.value, ", ".join(sorted(segment.features[:3]))
+    yield "segments_left_out", window.segments_left_out
+    yield "segment_untracked_rows", window.untracked_rows
 
 
 def _feature_samples(window: Verdict) -> Iterator[Sample]:

@@ -94,8 +94,11 @@ groups:
       and on (namespace, monitor) label_replace(label_replace(vector(1), "namespace", `NAMESPACE`, "", ""), "monitor", `MONITOR`, "", "")
   - record: driftmon:moved
     expr: |
-      (group by (namespace, monitor) (driftmon_state{state=~"shifted|drifted|broken"} == 1)
-      and driftmon:other_over_limit)
+      (group by (namespace, monitor) (driftmon_state{state=~"shifted|drifted|broken"} == 1 or driftmon_window_partial == 1)
+      and driftmon:other_over_limit
+      or group by (namespace, monitor) (
+        driftmon_segment_score and on (namespace, monitor, instance) driftmon_state{state=~"shifted|drifted|broken"} == 1
+      ))
       and on (namespace, monitor) label_replace(label_replace(vector(1), "namespace", `NAMESPACE`, "", ""), "monitor", `MONITOR`, "", "")
   - record: driftmon:drifted
     expr: |
@@ -143,6 +146,7 @@ groups:
       description: The model no longer describes the rows. Run `driftmon explain`. An automatic refit learns the change after `refit.promote_after`, unless someone runs `driftmon pause`.
       features: '{{ range printf "sort_desc(topk(3, sum by (feature) (driftmon_feature_contribution_ratio{namespace=%q, monitor=%q})))" $labels.namespace $labels.monitor | query }}{{ .Labels.feature }} {{ end }}'
       change: '{{ range printf "driftmon:largest_changes{namespace=%q, monitor=%q}" $labels.namespace $labels.monitor | query }}{{ .Value | humanizePercentage }} of rows {{ with .Labels.feature }}have {{ . }}{{ else }}are{{ end }} {{ .Labels.test }}; it was {{ range printf "avg(driftmon_test_baseline_ratio{namespace=%q, monitor=%q, feature=%q, test=%q})" $labels.namespace $labels.monitor .Labels.feature .Labels.test | query }}{{ .Value | humanizePercentage }}{{ end }}. {{ end }}'
+      segments: '{{ range printf "sort_desc(topk(3, max by (column, value, features) (driftmon_segment_score{namespace=%q, monitor=%q})))" $labels.namespace $labels.monitor | query }}{{ .Labels.column }} = {{ .Labels.value }} ({{ .Labels.features }}) {{ end }}'
       runbook_url: docs/runbook.md#driftmondrifted
   - alert: DriftmonBrokenInput
     expr: |
@@ -157,6 +161,7 @@ groups:
       description: The rows have the signature of a pipeline fault. Run `driftmon explain`. No refit will start by itself.
       features: '{{ range printf "topk(3, count by (feature, fault) (driftmon_feature_fault{namespace=%q, monitor=%q}))" $labels.namespace $labels.monitor | query }}{{ .Labels.feature }} ({{ .Labels.fault }}) {{ end }}'
       change: '{{ range printf "driftmon:largest_changes{namespace=%q, monitor=%q}" $labels.namespace $labels.monitor | query }}{{ .Value | humanizePercentage }} of rows {{ with .Labels.feature }}have {{ . }}{{ else }}are{{ end }} {{ .Labels.test }}; it was {{ range printf "avg(driftmon_test_baseline_ratio{namespace=%q, monitor=%q, feature=%q, test=%q})" $labels.namespace $labels.monitor .Labels.feature .Labels.test | query }}{{ .Value | humanizePercentage }}{{ end }}. {{ end }}'
+      segments: '{{ range printf "sort_desc(topk(3, max by (column, value, features) (driftmon_segment_score{namespace=%q, monitor=%q})))" $labels.namespace $labels.monitor | query }}{{ .Labels.column }} = {{ .Labels.value }} ({{ .Labels.features }}) {{ end }}'
       runbook_url: docs/runbook.md#driftmonbrokeninput
   - alert: DriftmonStale
     expr: |
@@ -207,6 +212,7 @@ groups:
       description: The model still reconstructs the rows, but their distribution has changed. Run `driftmon explain`.
       features: '{{ range printf "sort_desc(topk(3, sum by (feature) (driftmon_feature_contribution_ratio{namespace=%q, monitor=%q})))" $labels.namespace $labels.monitor | query }}{{ .Labels.feature }} {{ end }}'
       change: '{{ range printf "driftmon:largest_changes{namespace=%q, monitor=%q}" $labels.namespace $labels.monitor | query }}{{ .Value | humanizePercentage }} of rows {{ with .Labels.feature }}have {{ . }}{{ else }}are{{ end }} {{ .Labels.test }}; it was {{ range printf "avg(driftmon_test_baseline_ratio{namespace=%q, monitor=%q, feature=%q, test=%q})" $labels.namespace $labels.monitor .Labels.feature .Labels.test | query }}{{ .Value | humanizePercentage }}{{ end }}. {{ end }}'
+      segments: '{{ range printf "sort_desc(topk(3, max by (column, value, features) (driftmon_segment_score{namespace=%q, monitor=%q})))" $labels.namespace $labels.monitor | query }}{{ .Labels.column }} = {{ .Labels.value }} ({{ .Labels.features }}) {{ end }}'
       runbook_url: docs/runbook.md#driftmonshifted
   - alert: DriftmonFallingBehind
     expr: |
