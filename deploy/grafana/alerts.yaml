@@ -116,7 +116,7 @@ groups:
         to: 0
       model:
         refId: A
-        expr: (group by (namespace, monitor) (last_over_time(driftmon_state[1d]) or up{job="driftmon"}) unless group by (namespace, monitor) (driftmon_state) ) or 0 * group by (namespace, monitor) (last_over_time(driftmon_state[1h]))
+        expr: (group by (namespace, monitor) ( last_over_time(driftmon_state[1d]) or up{job="driftmon"} unless on (namespace, instance) driftmon_state ) unless group by (namespace, monitor) (driftmon_state) ) or 0 * group by (namespace, monitor) (last_over_time(driftmon_state[1h]))
         instant: true
     - refId: B
       datasourceUid: __expr__

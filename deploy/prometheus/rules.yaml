@@ -184,7 +184,9 @@ groups:
 
       - alert: DriftmonAbsent
         expr: |
-          group by (namespace, monitor) (last_over_time(driftmon_state[1d]) or up{job="driftmon"})
+          group by (namespace, monitor) (
+            last_over_time(driftmon_state[1d]) or up{job="driftmon"} unless on (namespace, instance) driftmon_state
+          )
           unless group by (namespace, monitor) (driftmon_state)
         for: 5m
         labels: {severity: critical}

@@ -37,12 +37,12 @@ _ALERTING = ("shifted", "drifted", "broken")
 _SHORTEST_GAP = 30  # seconds
 
 
-def status_page(status: WatcherStatus, now: float) -> str:
+def status_page(status: WatcherStatus, now: float, name: str = "") -> str:
     model = f"Model {status.version}, k = {status.k}" if status.version else "No model yet"
     waiting = decisions(status.store, now) if status.store else []
     verdict = _evidence(status)
     return page(
-        "driftmon",
+        f"driftmon: {name}" if name else "driftmon",
         f"{model}. This replica's partitions only, at {utc(now)}.",
         _troubles(status),
         row(

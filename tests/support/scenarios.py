@@ -229,6 +229,9 @@ SCENARIOS = {
     "never answered": Scenario(
         {'up{job="driftmon",namespace="prod",monitor="shop",instance="a"}': "0+0x60"}, ("Absent",)
     ),
+    "one process serves many monitors": Scenario(
+        replica() | replica(monitor="other") | {'up{job="driftmon",namespace="prod",instance="a"}': "1+0x60"}
+    ),
     "one replica is gone": Scenario(until(10, replica()) | OTHERS),
     "the store was down from the start": Scenario(
         replica("warming", version=None, rate=0, metrics={"store_up": 0, "model_reload_success": 0, "source_up": None}),

@@ -184,7 +184,9 @@ spec:
         runbook_url: docs/runbook.md#driftmonstale
     - alert: DriftmonAbsent
       expr: |
-        (group by (namespace, monitor) (last_over_time(driftmon_state[1d]) or up{job="driftmon"})
+        (group by (namespace, monitor) (
+          last_over_time(driftmon_state[1d]) or up{job="driftmon"} unless on (namespace, instance) driftmon_state
+        )
         unless group by (namespace, monitor) (driftmon_state))
         and on (monitor) label_replace(vector(1), "monitor", `MONITOR`, "", "")
         or on (monitor) (label_replace(vector(1), "monitor", `MONITOR`, "", "") unless on (monitor) driftmon_state)

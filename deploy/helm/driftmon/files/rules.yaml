@@ -177,7 +177,9 @@ groups:
       runbook_url: docs/runbook.md#driftmonstale
   - alert: DriftmonAbsent
     expr: |
-      (group by (namespace, monitor) (last_over_time(driftmon_state[1d]) or up{job="driftmon"})
+      (group by (namespace, monitor) (
+        last_over_time(driftmon_state[1d]) or up{job="driftmon"} unless on (namespace, instance) driftmon_state
+      )
       unless group by (namespace, monitor) (driftmon_state))
       and on (namespace, monitor) label_replace(label_replace(vector(1), "namespace", `NAMESPACE`, "", ""), "monitor", `MONITOR`, "", "")
       or on (namespace, monitor) (label_replace(label_replace(vector(1), "namespace", `NAMESPACE`, "", ""), "monitor", `MONITOR`, "", "") unless on (namespace, monitor) driftmon_state)
