@@ -1,7 +1,9 @@
 store: /data/state
 source:
   kafka: {bootstrap_servers: ["kafka:9092"], topic: features}
-model: {components: 5} # three hidden factors, and room for the two features that change
+model:
+  components: 5 # three hidden factors, and room for the two features that change
+  segments: [city]
 window: {rows: 1000, seconds: 10}
 refit:
   min_rows: 10000

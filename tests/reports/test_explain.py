@@ -128,6 +128,14 @@ def test_a_join_that_broke_for_every_row_has_no_segment(flights, tmp_path, start
     assert found.began.row == pytest.approx(start, abs=30)
 
 
+def test_a_small_segment_that_the_model_judges_is_named_with_its_feature(flights, tmp_path):
+    model, table = monitor.fit(flights[1], segments=["carrier"]), flights[2].copy()
+    table.loc[table["carrier"] == "VX", "dep_delay"] += 60
+    found = explained_table([model], table, tmp_path)
+    assert [(each.value, each.features[0]) for each in found.segments] == [("VX", "dep_delay")]
+    assert found.features[0].feature == "dep_delay"
+
+
 def test_a_new_topic_from_one_tenant_names_it(queries):
     _, healthy, new = queries
     tenants, values = np.resize(np.array(list("abcde"), dtype=object), 6000), healthy[:6000].copy()

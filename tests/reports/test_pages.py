@@ -144,6 +144,26 @@ def test_a_lasting_change_ends_with_the_command_that_the_page_gives(tab, tmp_pat
         watcher.until(lambda now: now["version"] == now["store"]["anchor"] == "v2")
 
 
+def test_a_segment_is_named_on_the_pages_and_in_the_metrics(tab, tmp_path):
+    project, traffic = Project(tmp_path, source={"file": "rows.jsonl"}, window={"rows": 500, "seconds": 0}), Traffic()
+
+    def write(name, count, moved):
+        tenants, values = np.resize([MARKUP, *"abcdefghi"], count), traffic.values(count)
+        values[tenants == MARKUP, 0] += moved
+        rows = zip(values.tolist(), tenants.tolist(), strict=True)
+        project.append((json.dumps(dict(zip(NAMES, row, strict=True), tenant=of)).encode() for row, of in rows), name)
+
+    write("train.jsonl", 6000, 0)
+    write("rows.jsonl", 2500, 6)
+    project.run("fit", "train.jsonl", "--segment", "tenant")
+    with project.watcher() as watcher:
+        watcher.until(lambda now: now["counts"]["windows"] == 5)
+        assert f"tenant = {MARKUP}" in shown(tab, watcher.url)
+        assert watcher.metric("driftmon_segment_score", column="tenant", value=MARKUP, features="order_value") > 5
+    project.run("backtest", "rows.jsonl", "--html", "past.html")
+    assert f"tenant = {MARKUP}" in shown(tab, (tmp_path / "past.html").as_uri())
+
+
 def test_broken_input_is_not_answered_with_a_refit_and_leaves_a_gap(tab, tmp_path):
     project, traffic = fitted(tmp_path), Traffic()
     send(project, traffic.values(400))

@@ -16,7 +16,7 @@ from monitor.reports.explain.histograms import Binned
 from monitor.reports.explain.incident import last_incident
 from monitor.reports.explain.result import Example, Explanation, FeatureChange, Group, Position
 from monitor.reports.explain.sample import RowSample
-from monitor.reports.explain.segments import find_segments
+from monitor.reports.explain.segments import find_segments, with_detected
 from monitor.schema.batch import Indices
 from monitor.wording import percent
 
@@ -76,13 +76,14 @@ def analyse(model: Model, sample: RowSample, window_rows: int, detect: DetectCon
     faulty = any(fault.kind != "invalid" and not fault.feature for fault in verdict.faults)
     grouped = not model.features.numbers or faulty or any(name in details for name, _ in model.features.vectors)
     members = find_groups(model, rows.values[whole], columns.errors[whole]) if grouped else []
+    carriers = find_segments({name: (changed[name], spans[name]) for name in changed}, rows.categories, slice(earliest))
     found = replace(
         found,
         rows=stop - start,
         began=sample.position(start) if found.began or members else None,
         from_first_row=start <= window_rows // 10,
         features=tuple(map(feature, details)),
-        segments=find_segments({n: (changed[n], spans[n]) for n in changed}, rows.categories, slice(earliest)),
+        segments=with_detected(carriers, verdict.segments, rows[whole].categories),
         groups=_groups(members, valid[whole], sample, fields),
         errors=errors.histogram(whole),
     )
@@ -107,6 +108,9 @@ def _details(verdict: Verdict) -> dict[str, str]:
                 details.setdefault(fault.feature, fault.detail)
         for blame in verdict.blame:
             details.setdefault(blame.feature, blame.detail)
+        for segment in verdict.segments:
+            for feature in segment.features:
+                details.setdefault(feature, segment.detail)
         # Blame stops at ten features, and more may have moved.
         for test in verdict.tests if len(verdict.blame) == _MOST_BLAMED else ():
             if test.feature:

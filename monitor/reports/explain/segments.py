@@ -1,12 +1,13 @@
 """The values of category columns whose rows carry a change."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from monitor.arrays import Array
+from monitor.detection.verdict import SegmentFinding
 from monitor.reports.explain.histograms import Binned, distance
 from monitor.reports.explain.result import Segment
 from monitor.schema.batch import Indices
@@ -48,6 +49,18 @@ def find_segments(
                 known = found.get(key := (segment.column, segment.value), segment)
                 found[key] = replace(known, features=known.features + ((feature,) if feature else ()))
     return tuple(sorted(found.values(), key=lambda segment: (-len(segment.features), segment.share)))
+
+
+def with_detected(
+    found: Sequence[Segment], detected: Sequence[SegmentFinding], categories: Mapping[str, NDArray[np.object_]]
+) -> tuple[Segment, ...]:
+    """The detector's own segments first. It knows each one's training rows, so it sees those too small to stand out."""
+    segments = {}
+    for each in detected:
+        inside = categories[each.column] == each.value
+        key = each.column, each.value
+        segments[key] = Segment(*key, int(inside.sum()), float(inside.mean()), each.features)
+    return (*segments.values(), *(each for each in found if (each.column, each.value) not in segments))
 
 
 def _coded(cells: NDArray[np.object_]) -> tuple[list[str], Indices]:

@@ -28,7 +28,7 @@ def explanation_lines(found: Explanation) -> Iterator[str]:
     for change in found.features:
         yield from ("", change.detail, *(f"  {line}" for line in (*feature_figures(change), *_largest_bins(change))))
     if found.segments:
-        yield from ("", "The change is in these segments, and not in the other rows:")
+        yield from ("", "These segments carry the change:")
         yield from (f"  {describe_segment(segment)}" for segment in found.segments)
     for number, group in enumerate(found.groups, 1):
         yield from ("", f"Group {number}: {describe_group(group)}")
