@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from monitor.detection.verdict import Streak, Verdict
 
 _MOST_FEATURES = 3  # as many as an alert names
+_WORST_FIRST = ("blame", "faults", "tests", "segments")
 _MOST_WINDOW_BYTES = 3000  # brokers refuse metadata of over 4,096
 _NO_WINDOW = msgspec.Raw(b"null")
 
@@ -51,7 +52,7 @@ def encode_window(window: JudgedWindow | None) -> msgspec.Raw:
     if window:
         whole = replace(window.verdict, features=(), categories=())
         for count in range(_MOST_FEATURES, -1, -1):
-            verdict = replace(whole, blame=whole.blame[:count], faults=whole.faults[:count], tests=whole.tests[:count])
+            verdict = replace(whole, **{name: getattr(whole, name)[:count] for name in _WORST_FIRST})
             if len(encoded := msgspec.json.encode(replace(window, verdict=verdict))) <= _MOST_WINDOW_BYTES:
                 return msgspec.Raw(encoded)
     return _NO_WINDOW

@@ -101,6 +101,7 @@ class ConsumerLoop:
             return
         assert self._working
         processor = self._working[2]
+        processor.expect_part(health.partial)
         # The batch stays in hand through a schema registry's outage, so that it is neither lost nor called invalid.
         if len(self._held):
             self._judged(processor.take(self._held, health.source), setup)

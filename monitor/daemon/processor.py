@@ -70,6 +70,10 @@ class MessageProcessor:
     def pending(self) -> int:
         return self._detector.pending
 
+    def expect_part(self, partial: bool) -> None:
+        """Some partitions of a keyed topic hold only some of its segments, which is no change."""
+        self._detector.partial = partial
+
     def take(self, messages: Messages, source: Source) -> list[Verdict]:
         """If this raises, nothing was counted, and the same messages can be given again."""
         batch = decode_batch(self._decoder, messages)

@@ -19,11 +19,17 @@ class SourceHealth:
         self.source = source
         self.status = SourceStatus()
         self.stalled_seconds = 0.0
+        self._shared = False
         self._remind = Throttle(60)
 
     @property
     def caught_up(self) -> bool:
         return self.status.lag == 0 and not self.status.offline
+
+    @property
+    def partial(self) -> bool:
+        """Whether rows come from only some of the topic's partitions."""
+        return self._shared or bool(self.status.offline)
 
     @contextmanager
     def guard(self) -> Iterator[None]:
@@ -37,6 +43,7 @@ class SourceHealth:
         polled = self.source.poll(timeout)
         if polled.assigned is not None:
             self.status = replace(self.status, partitions=tuple(sorted(polled.assigned)), lag=None)
+            self._shared = polled.partial
             log.info("reading partitions %s", list(self.status.partitions))
         return polled
 

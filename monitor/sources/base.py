@@ -21,6 +21,7 @@ class Polled:
     # the committed offsets, and `messages` follows on from there.
     assigned: Mapping[int, str] | None = None
     starts: Mapping[int, int] = field(default_factory=dict)  # with `assigned`: those offsets, where they are known
+    partial: bool = False  # with `assigned`: whether other members hold some of the partitions
 
 
 @dataclass(frozen=True)

@@ -108,12 +108,11 @@ class GroupMember:
 
     def _take_up(self, partitions: Sequence[int], timeout: float) -> Polled:
         with suppress(Retriable):
-            notes = self._start(partitions)
-            return Polled(NO_MESSAGES, 0, notes, self._committed_offsets())
+            return self._start(partitions)
         time.sleep(timeout)
         return Polled(NO_MESSAGES)
 
-    def _start(self, partitions: Sequence[int]) -> dict[int, str]:
+    def _start(self, partitions: Sequence[int]) -> Polled:
         # Starts are committed for the whole topic at once, so no other member takes its share for newly added.
         everything = sorted({*self.client.leaders(), *partitions})
         committed = self.client.committed(everything)
@@ -130,7 +129,8 @@ class GroupMember:
         self._partitions, self._offered, self._ends, self.assigned = list(partitions), None, None, True
         self.prober.hurry()
         self.rewind()
-        return {partition: known.get(partition, (0, ""))[1] for partition in partitions}
+        notes = {partition: known.get(partition, (0, ""))[1] for partition in partitions}
+        return Polled(NO_MESSAGES, 0, notes, self._committed_offsets(), partial=len(partitions) < len(everything))
 
     def _await_commits(self, partitions: Sequence[int]) -> Positions:
         """The start of a new group cannot be chosen a second time, so give its commit a moment to arrive."""

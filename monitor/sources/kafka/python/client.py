@@ -22,7 +22,7 @@ from monitor.errors import Unavailable
 from monitor.sources.base import NO_END
 from monitor.sources.kafka.client import HEARTBEAT_MS, SESSION_TIMEOUT_MS, Positions, Record
 from monitor.sources.kafka.errors import Retriable, no_such_topic
-from monitor.sources.kafka.python.internals import Connections, retriable
+from monitor.sources.kafka.python.internals import Connections, may_retry
 
 _CLOSE_MS = 1000
 
@@ -171,7 +171,7 @@ class PythonClient:
 
     def _on_commit(self, offsets: Any, outcome: Any) -> None:
         self.committing = False
-        if isinstance(outcome, BaseException) and not retriable(outcome):
+        if isinstance(outcome, BaseException) and not may_retry(outcome):
             self._commit_error = outcome
 
     def _close_producer(self) -> None:

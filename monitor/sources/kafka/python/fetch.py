@@ -15,7 +15,7 @@ from kafka.protocol.consumer import FetchRequest
 
 from monitor.config.kafka import KafkaConfig
 from monitor.sources.kafka.client import FETCH_BYTES, NO_LEADER, Chunk
-from monitor.sources.kafka.python.internals import Connections, retriable
+from monitor.sources.kafka.python.internals import Connections, may_retry
 from monitor.sources.kafka.python.record_batches import Aborted, Batches, first_batch, read_batches
 from monitor.sources.kafka.python.records import read_records
 
@@ -152,6 +152,6 @@ class PythonFetcher:
         return range(span.start, min(span.stop, max(span.start, first_batch(data)[0]) + rows))
 
     def _retry_after(self, error: Exception) -> None:
-        if not retriable(error):
+        if not may_retry(error):
             raise error
         self._net.refresh()

@@ -33,7 +33,7 @@ _LARGE = 1 << 16
 _VAGUE = errors.KafkaTimeoutError | errors.NodeNotReadyError | errors.KafkaConnectionError
 
 
-def retriable(error: BaseException) -> bool:
+def may_retry(error: BaseException) -> bool:
     others = errors.KafkaTimeoutError | errors.Cancelled | errors.CommitFailedError | errors.RebalanceInProgressError
     return isinstance(error, errors.RetriableError | errors.UnknownBrokerIdError | others)
 
@@ -149,7 +149,7 @@ class Connections:
             yield
         except errors.KafkaError as error:
             cause = self._manager.failure if self._manager and isinstance(error, _VAGUE) else None
-            raise explained(self._config, cause or _describe(error), topic, retriable(error)) from None
+            raise explained(self._config, cause or _describe(error), topic, may_retry(error)) from None
 
     def _net_client(self, **settings: Any) -> Any:
         selector = NetworkSelector(**settings)
