@@ -1,8 +1,8 @@
 """How far the judged windows reach in each partition, and the state that is committed with those offsets."""
 
 import statistics
-from collections.abc import Mapping
-from typing import Self
+from collections.abc import Collection, Mapping
+from typing import Self, get_args
 
 import msgspec
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from monitor.daemon.activity import Activity
 from monitor.daemon.commit_metadata import CommitMetadata, JudgedWindow, encode_window
-from monitor.detection.verdict import Streak, Verdict
+from monitor.detection.verdict import State, Streak, Verdict
 from monitor.refit.onset import Onset, next_onset, rising
 from monitor.schema.messages import Messages
 
@@ -29,19 +29,20 @@ class Checkpoint:
         self._window_time: float | None = None
 
     @classmethod
-    def restore(cls, version: str, offsets: Mapping[int, int], metadata: Mapping[int, CommitMetadata]) -> Self:
-        """Go on from the newest commit that was made under this version."""
+    def restore(
+        cls, version: str, offsets: Mapping[int, int], metadata: Mapping[int, CommitMetadata], stale_after: float
+    ) -> Self:
+        """Go on from the commits that were made under this version."""
         checkpoint = cls(version, offsets)
         if own := {partition: each for partition, each in metadata.items() if each.version == version}:
-            # One replica's partitions may have had no rows, and its commits then tell nothing of the state.
-            newest = max(own.values(), key=lambda each: (each.last_row_at or 0, each.written))
+            chosen = _worst_recent(own.values(), stale_after)
             onsets = {
                 partition: each.onset_offset
                 for partition, each in own.items()
-                if each.onset_offset is not None and each.onset_time == newest.onset_time
+                if each.onset_offset is not None and each.onset_time == chosen.onset_time
             }
-            checkpoint.streak, checkpoint.last = newest.streak, newest.last_window()
-            checkpoint.onset = Onset(newest.onset_time, onsets) if rising(newest.streak) else None
+            checkpoint.streak, checkpoint.last = chosen.streak, chosen.last_window()
+            checkpoint.onset = Onset(chosen.onset_time, onsets) if rising(chosen.streak) else None
         return checkpoint
 
     def rewound(self, version: str, same_model: bool) -> "Checkpoint":
@@ -90,6 +91,13 @@ class Checkpoint:
             shared.onset_offset, shared.read_to = onset.offsets.get(partition), activity.read_to.get(partition, 0)
             positions[partition] = offset, msgspec.json.encode(shared).decode()
         return positions
+
+
+def _worst_recent(commits: Collection[CommitMetadata], stale_after: float) -> CommitMetadata:
+    """Where the partitions had several owners, one's health must not end another's alert, unless that was stale."""
+    latest = max(each.last_row_at or 0 for each in commits)
+    recent = [each for each in commits if (each.last_row_at or 0) >= latest - stale_after]
+    return max(recent, key=lambda each: (get_args(State).index(each.streak.state), each.written))
 
 
 def next_offsets(partitions: NDArray[np.int32], offsets: NDArray[np.int64]) -> dict[int, int]:

@@ -121,7 +121,8 @@ class ConsumerLoop:
             (each.last_row_at for each in metadata.values() if each.last_row_at),
             (each.quiet_since for each in metadata.values() if each.quiet_since),
         )
-        self._begin(setup, health, Checkpoint.restore(str(setup.model.version), polled.starts, metadata))
+        version, stale_after = str(setup.model.version), setup.config.detect.stale_after
+        self._begin(setup, health, Checkpoint.restore(version, polled.starts, metadata, stale_after))
 
     def _adopt(self, new: Setup) -> None:
         version = str(new.model.version)
