@@ -118,4 +118,4 @@ class _Table:
 def _print_json(window: "Judged") -> None:
     names = ("start", "rows", "scored", "state", "finding", "exceeded", "top_features", "readings", "faults", "blame")
     own = {name: value for name, value in window._asdict().items() if name != "verdict"}
-    print_json({name: getattr(window.verdict, name) for name in names} | own)
+    print_json({name: getattr(window.verdict, name) for name in (*names, "segments")} | own)

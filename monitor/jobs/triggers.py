@@ -22,7 +22,7 @@ SOONEST_REVIEW, LATEST_REVIEW = 2, 60
 
 
 class Alert(NamedTuple):
-    """A change that a watcher has seen last."""
+    """A lasting change that a watcher has seen."""
 
     version: str
     state: Literal["drifted", "shifted"]
@@ -32,7 +32,8 @@ class Alert(NamedTuple):
 
     @classmethod
     def of(cls, version: str, verdict: Verdict, onset: Onset | None) -> "Alert | None":
-        error = verdict.readings.get("error")
+        """None where there is nothing to refit for. One segment's change is no reason to move everyone's axes."""
+        error = None if verdict.in_segments_only else verdict.readings.get("error")
         if (verdict.state == "drifted" or verdict.state == "shifted") and onset and error:
             return cls(version, verdict.state, onset, error.value, verdict.describe())
         return None

@@ -38,7 +38,9 @@ def judge_each(model: Model, windows: Sequence[Rows], detect: DetectConfig) -> l
 
 def changed(verdict: Verdict, trigger: Trigger) -> bool:
     """Whether a window shows the kind of change that this request was for, or a worse one."""
-    return verdict.finding in ("drifted", "broken") or (verdict.finding == "shifted" and trigger != "drifted")
+    if verdict.finding == "shifted":
+        return trigger != "drifted" and not (trigger == "shifted" and verdict.in_segments_only)
+    return verdict.finding != "healthy"
 
 
 def anchor_fits(anchor: Sequence[Verdict], pin: Sequence[Verdict], triggers: Sequence[str], refreshed: bool) -> bool:
@@ -49,7 +51,7 @@ def anchor_fits(anchor: Sequence[Verdict], pin: Sequence[Verdict], triggers: Seq
     if all(verdict.finding == "healthy" for verdict in anchor):
         return not refreshed or all(verdict.finding != "healthy" for verdict in pin)
     # A shift that would not have moved the pin off the anchor does not keep it away either.
-    if "shifted" in triggers or any(changed(verdict, "drifted") for verdict in anchor):
+    if any(changed(verdict, "shifted" if "shifted" in triggers else "drifted") for verdict in anchor):
         return False
     return all(changed(verdict, "drifted") for verdict in pin) or (not refreshed and all(map(_well_inside, anchor)))
 

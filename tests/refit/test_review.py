@@ -13,7 +13,10 @@ WINDOWS = {"h": ("healthy", 1), "s": ("shifted", 1.2), "S": ("shifted", 1.9), "d
 
 def verdicts(letters):
     found = (WINDOWS[letter] for letter in letters)
-    return [SimpleNamespace(finding=finding, readings={"error": Reading(error, 1, 2)}) for finding, error in found]
+    return [
+        SimpleNamespace(finding=finding, in_segments_only=False, readings={"error": Reading(error, 1, 2)})
+        for finding, error in found
+    ]
 
 
 @pytest.mark.parametrize(

@@ -96,6 +96,27 @@ def test_a_candidate_with_much_looser_limits_is_proposed_until_its_change_ends(p
     assert ({window["version"] for window in windows}, when(windows, "discard")) == ({"v1"}, [3599])
 
 
+@pytest.mark.parametrize("loop", [[], ["--loop"]])
+def test_a_shift_in_one_segment_alerts_and_requests_no_refit(tmp_path, loop):
+    def tenants(values, shift=0):
+        own = np.arange(len(values)) % 20
+        values[own == 7, 3] += shift
+        return pa.table(named(values) | {"tenant": [f"t{number}" for number in own]})
+
+    training, options = tenants(healthy(10_000, seed=0)), ("--segment", "tenant", "--components", 3)
+    project = fitted(tmp_path, training, *options, rows=1000, triggers=["shifted"])
+    pq.write_table(tenants(healthy(5000), shift=0.8), tmp_path / "history.parquet")
+    windows = project.json_lines("backtest", "history.parquet", *loop)
+    assert [action for window in windows for action in window["actions"]] == ["alert"]
+    [segment] = windows[-1]["segments"]
+    assert (windows[-1]["state"], segment["column"], segment["value"], segment["rows"]) == (
+        "shifted",
+        "tenant",
+        "t7",
+        50,
+    )
+
+
 @pytest.fixture(scope="module")
 def flights(shared_data):
     table = pq.read_table(shared_data / "tables" / "flights.parquet")
