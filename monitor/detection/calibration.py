@@ -18,7 +18,7 @@ from monitor.detection.signals import SIGNALS, TITLES
 from monitor.detection.signals.base import Normal
 from monitor.detection.statistics import RowStatistics
 from monitor.pca.pca import Pca
-from monitor.pca.threads import side_by_side
+from monitor.pca.threads import in_threads, side_by_side
 from monitor.schema.features import Features, Matrix
 from monitor.schema.names import Names
 from monitor.schema.rows import Rows
@@ -52,9 +52,8 @@ def calibrate(
     normal = Normal(features, pca, valid[start:], held_out[:, start:], floors, margins, *_roles(recipe, features))
     # A refit's rows may be part of a season. Only a signal that has seen the whole of it knows how much room to leave.
     known = {signal.name for signal in anchor.signals} if anchor and len(anchor.block_means) else TITLES
-    signals = (
-        kind.calibrate(normal, anchor.signal(kind) if anchor else None) for kind in SIGNALS if kind.name in known
-    )
+    kinds = [kind for kind in SIGNALS if kind.name in known]
+    signals = in_threads(lambda kind: kind.calibrate(normal, anchor.signal(kind) if anchor else None), kinds)
     own = Baseline(
         scorer.whitening,
         tuple(filter(None, signals)),

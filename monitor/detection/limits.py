@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
+from functools import lru_cache
 from math import log
 from statistics import NormalDist
 from typing import Self
@@ -35,6 +36,7 @@ def at_size(sizes: NDArray[np.int64], table: Array, size: int) -> Array:
     return row
 
 
+@lru_cache(maxsize=64)
 def normal_quantile(rate: float) -> float:
     return -NormalDist().inv_cdf(max(rate, 1e-300))
 

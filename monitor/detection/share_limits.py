@@ -155,7 +155,7 @@ class ShareLimits(Stored, frozen=True):
 
 def z_scores(shares: Array, interval: Interval, weight: Array) -> Array:
     """The root of the lesser of each share's two G statistics; 0 inside its interval."""
-    beyond = _divergence(shares, np.clip(shares, interval.low, interval.high))
+    beyond = _divergence(shares, np.minimum(np.maximum(shares, interval.low), interval.high))
     discounted = (
         _divergence(shares, np.clip(shares, interval.centre, np.maximum(interval.centre, _RAREST)))
         / interval.dispersion
@@ -253,7 +253,7 @@ def _forecast_error(windows: Shares, alike: Mask | bool) -> Array:
 
 def _divergence(shares: Array, expected: Array) -> Array:
     """Kullback-Leibler's, for one row."""
-    shares, expected = shares.clip(1e-9, 1 - _RAREST), expected.clip(1e-9, 1 - _RAREST)
+    shares, expected = (np.minimum(np.maximum(each, 1e-9), 1 - _RAREST) for each in (shares, expected))
     divergence: Array = shares * np.log(shares / expected) + (1 - shares) * np.log((1 - shares) / (1 - expected))
     return divergence
 

@@ -28,13 +28,22 @@ def at_once(width: int) -> int:
     """
     if width < _NARROWEST:
         return 1
-    allowed: int = min((library["num_threads"] for library in threadpool_info()), default=1)
-    return max(min(allowed, _MOST_CELLS // width**2), 1)
+    return max(min(_allowed(), _MOST_CELLS // width**2), 1)
 
 
 def side_by_side(work: Callable[[_Item], _Result], items: Iterable[_Item], width: int) -> list[_Result]:
-    if (count := at_once(width)) == 1:
+    """For jobs on square matrices of this width."""
+    return in_threads(work, items, at_once(width))
+
+
+def in_threads(work: Callable[[_Item], _Result], items: Iterable[_Item], most: int = 3) -> list[_Result]:
+    """On as many threads as BLAS is allowed, up to `most`."""
+    if most == 1 or (count := min(_allowed(), most)) == 1:
         return list(map(work, items))
     ready = list(items)  # while BLAS still has its threads
     with threads(count) as pool:
         return list(pool.map(work, ready))
+
+
+def _allowed() -> int:
+    return int(min((library["num_threads"] for library in threadpool_info()), default=1))

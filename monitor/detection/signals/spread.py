@@ -18,6 +18,7 @@ from monitor.detection.verdict import Reading
 from monitor.detection.window import Window
 
 _FEWEST_ROWS = 1000
+_BLOCK = 4
 _SHORTEST = 8  # a window of fewer rows has no spread to speak of
 _FLOOR = 0.02  # of the training standard deviation, so that a feature at rest has a logarithm
 # Of the logarithms. At 0.35, heavy tails and short training sets gave false alarms; at this, almost none.
@@ -102,15 +103,19 @@ class Spread(Signal, frozen=True, tag="spread"):
         return lru_cache(4)(lambda tolerance: [limits(chart, tolerance) for chart in self.charts])
 
     def _chart(self, values: Array) -> ControlChart:
-        rows = min(len(values), max(_MOST_CELLS // len(self.columns), _FEWEST_ROWS))
-        totals = [np.vstack([0 * each[0], each.cumsum(axis=0)]) for each in _terms(self._scaled(values[-rows:]))]
+        """Measured on blocks of a few rows, since no shorter window is judged."""
+        blocks = min(len(values), max(_MOST_CELLS // len(self.columns), _FEWEST_ROWS)) // _BLOCK
+        terms = _terms(self._scaled(values[-blocks * _BLOCK :]))
+        sums = (np.einsum("ijk->ik", each.reshape(blocks, _BLOCK, -1)) for each in terms)
+        totals = [np.vstack([0 * each[0], each.cumsum(axis=0)]) for each in sums]
 
         def windows(size: int) -> Array:
-            step = max(size // 4, rows // _MOST_WINDOWS, 1)
+            step = max(size // 4, blocks // _MOST_WINDOWS, 1)
             logs: Array = np.log(_deviation(*(each[size::step] - each[:-size:step] for each in totals)) + _FLOOR)
             return logs
 
-        return ControlChart.measure(rows, windows)
+        chart = ControlChart.measure(blocks, windows)
+        return replace(chart, sizes=chart.sizes * _BLOCK)
 
     def _scaled(self, values: Array) -> Array:
         scaled: Array = (values if len(self.columns) == values.shape[1] else values[:, self.columns]) - self.mean
