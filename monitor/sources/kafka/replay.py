@@ -4,14 +4,14 @@ import logging
 import math
 import time
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from monitor.config.kafka import KafkaConfig
 from monitor.errors import Unavailable
 from monitor.schema.messages import Messages
 from monitor.sources.kafka.adapters import open_client, open_fetcher
 from monitor.sources.kafka.client import EARLIEST, LATEST, NO_LEADER, Client, Fetcher, in_background
-from monitor.sources.kafka.errors import offline_partitions
+from monitor.sources.kafka.errors import Retriable, offline_partitions
 from monitor.sources.kafka.offsets import ask_leaders
 from monitor.sources.kafka.probe import FAILOVER_TIMEOUTS
 from monitor.sources.merge import BATCH_ROWS
@@ -34,7 +34,7 @@ class KafkaReplay:
 
     def extent(self, since: float | None = None, until: float | None = None) -> dict[int, range]:
         with self._connected() as client:
-            partitions = sorted(client.leaders())
+            partitions = sorted(self._leaders(client))
             ends = self._offsets(client, partitions, LATEST)
             starts = self._offsets(client, partitions, EARLIEST if since is None else _milliseconds(since))
             stops = ends if until is None else self._offsets(client, partitions, _milliseconds(until))
@@ -51,11 +51,20 @@ class KafkaReplay:
         for close in [each.close for each in opened if each]:
             in_background(close, _CLOSE_SECONDS)
 
+    def _leaders(self, client: Client) -> dict[int, int]:
+        """The cluster has answered before, so a request that fails may only have gone to a dying broker."""
+        deadline = time.monotonic() + self._failover - self._config.timeout
+        while time.monotonic() < deadline:
+            with suppress(Retriable):
+                return client.leaders()
+            time.sleep(_RETRY_SECONDS)
+        return client.leaders()
+
     def _offsets(self, client: Client, partitions: Collection[int], milliseconds: int) -> dict[int, int]:
         deadline, warned = time.monotonic() + self._failover, False
         found: dict[int, int] = {}
         while True:
-            leaders = client.leaders()
+            leaders = self._leaders(client)
             found |= ask_leaders(client, leaders, [p for p in partitions if p not in found], milliseconds)
             if not (missing := [partition for partition in partitions if partition not in found]):
                 return found
