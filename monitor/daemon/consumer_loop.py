@@ -27,7 +27,7 @@ from monitor.sources.base import Polled, Source
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.5
+POLL_SECONDS = 0.5
 RECENT_WINDOWS = 240
 
 
@@ -69,7 +69,7 @@ class ConsumerLoop:
         self._may_log_window = Throttle(30)
         self.snapshot = self._take_snapshot()
 
-    def step(self) -> bool:
+    def step(self, timeout: float = POLL_SECONDS) -> bool:
         """Poll once. Returns False if there is nothing to poll, or the source is down, so that the caller can rest."""
         if (wanted := self.wanted) and not (self._working and wanted is self._working[0]):
             self._adopt(wanted)
@@ -77,7 +77,7 @@ class ConsumerLoop:
         if self._working:
             setup, health, _ = self._working
             with health.guard():
-                self._read(setup, health)
+                self._read(setup, health, timeout)
                 polled = True
         self.snapshot = self._take_snapshot()
         return polled
@@ -90,9 +90,9 @@ class ConsumerLoop:
             with health.guard():
                 health.source.close()
 
-    def _read(self, setup: Setup, health: SourceHealth) -> None:
+    def _read(self, setup: Setup, health: SourceHealth, timeout: float) -> None:
         if self._held is None:
-            polled = health.poll(_POLL_SECONDS)
+            polled = health.poll(timeout)
             self._counters.skipped += polled.skipped
             self._held = polled.messages
             if polled.assigned is not None:
