@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from monitor.config.folder import is_folder
 from monitor.config.load import ConfigFile
 from monitor.config.root import Config
+from monitor.errors import InputError
 
 if TYPE_CHECKING:
     from monitor.model.model import Model
@@ -43,6 +45,8 @@ def with_config(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:
         file = _shared(**{name: arguments.pop(name) for name in shared})
+        if is_folder(file) and command.__name__ not in ("run_command", "worker_command"):
+            raise InputError(f"{file.path} is a folder, which only `run` and `worker` take; name one monitor's file")
         command(file if first.annotation is ConfigFile else file.load(), **arguments)
 
     parameters = [*own, *shared.values()]

@@ -1,159 +1,120 @@
-"""`driftmon run`: the consumer loop on the main thread, beside the scheduler and the HTTP server."""
+"""`driftmon run`: a thread for each monitor, and one HTTP server for them all."""
 
-import dataclasses
 import gc
 import logging
-import os
 import signal
 import sys
-import threading
 import time
+from functools import partial
 from http import HTTPStatus
-from pathlib import Path
 
 import msgspec
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from threadpoolctl import threadpool_limits
 
+from monitor.config.folder import is_folder, listeners
 from monitor.config.load import ConfigFile
-from monitor.config.root import Config
-from monitor.config.source import SourceConfig
-from monitor.config.values import Location
 from monitor.daemon import memory, metrics
-from monitor.daemon.clocks import Clocks
-from monitor.daemon.consumer_loop import ConsumerLoop, Setup
-from monitor.daemon.http import Reply, Server
-from monitor.daemon.job_process import JobProcess
-from monitor.daemon.model_reloader import ModelReloader
+from monitor.daemon.fleet import Fleet, leave_soon
+from monitor.daemon.http import Reply, Routes, Server
+from monitor.daemon.index import IndexEntry, index_entries, index_page, monitor_link
+from monitor.daemon.job_process import JobSlots
+from monitor.daemon.logs import Throttle
+from monitor.daemon.monitor import Monitor
 from monitor.daemon.page import status_page
-from monitor.daemon.schedule import Schedule
-from monitor.daemon.settings import Settings
-from monitor.daemon.status import WatcherStatus
-from monitor.formats.decoder import open_decoder
 from monitor.reports.runbook import runbook_page
-from monitor.sources.base import Source
 from monitor.sources.merge import BATCH_ROWS
-from monitor.sources.open import open_source
-from monitor.store.store import Store
 
 log = logging.getLogger(__name__)
 
-STOP_SECONDS = 8.0
-# The consumer loop comes round every few seconds, even in an outage. Past these it is stuck: first its state is no
-# longer believed, and then the liveness probe fails.
-SILENT_SECONDS = 30.0
-STUCK_SECONDS = 300.0
+# Seconds between looks at a store. They are much of what an idle monitor costs, so a folder's monitors look less often.
+TICK, FOLDER_TICK = 1.0, 4.0
 
 
 class Daemon:
     def __init__(self, file: ConfigFile) -> None:
         memory.use_one_heap()
-        self._settings = Settings(file, self._vet)
-        config = self._settings.config
-        self._reloader = ModelReloader(Store(config.store))
-        self._vet(config)
-        self._loop = ConsumerLoop(lambda source: _open_source(source, config.store), Clocks(time.monotonic, time.time))
-        self._setup: Setup | None = None  # the reloader's, as last passed on to the loop
-        self._schedule = Schedule()
-        self._child = JobProcess()
+        self._fleet = Fleet(file, partial(Monitor, slots=JobSlots(), tick=FOLDER_TICK if is_folder(file) else TICK))
+        self._registry = metrics.registry(self._statuses)
         self._stopping = False
-        registry = metrics.registry(self.status)
-        routes = {
-            "/": lambda: Reply(status_page(self.status(), time.time()).encode(), "text/html; charset=utf-8"),
-            "/runbook": lambda: Reply(runbook_page().encode(), "text/html; charset=utf-8"),
-            "/metrics": lambda: Reply(generate_latest(registry), CONTENT_TYPE_PLAIN_0_0_4),
-            "/status": lambda: Reply(msgspec.json.encode(self.status()), "application/json"),
-            "/healthz": self._health,
-        }
-        self._server = Server(config.http.address, routes)
+        http, *others = listeners(file) if self._fleet.is_folder else [file.load().http]
+        if others:
+            log.warning("the files differ in `http.listen`, and there is one listener: taking %s", http.listen)
+        self._server = Server(http.address, self._routes)
 
     def run(self) -> None:
         """Returns after SIGTERM or SIGINT."""
         threadpool_limits(1)  # batches are small, and more threads would only spin against a CPU limit
         gc.set_threshold(2 * BATCH_ROWS)  # or a batch's messages, which hold no cycles, would be searched many times
-        sys.setswitchinterval(0.001)  # a scrape waits this long for the consumer loop after each of its system calls
+        sys.setswitchinterval(0.001)  # a scrape waits this long for a consumer loop after each of its system calls
         self._handle_signals()
         self._server.start()
         log.info("serving http://%s:%d", *self._server.server_address[:2])
-        self._start_schedule()
+        may_return_memory = Throttle(10)
         try:
             while not self._stopping:
-                if self._reloader.refusal:
-                    raise self._reloader.refusal
-                self._schedule.keep_time()
-                if not self._loop.step():
-                    time.sleep(0.2)
+                self._fleet.step()
+                if may_return_memory():
+                    memory.return_freed()
+                time.sleep(0.2)
         finally:
-            self._schedule.stop()
-            self._loop.close()
-            self._child.stop()
+            self._fleet.close()
         log.info("stopped")
 
-    def status(self) -> WatcherStatus:
-        snapshot, reloader = self._loop.snapshot, self._reloader
-        return msgspec.structs.replace(
-            snapshot.status,
-            state="stale" if self._silence() > SILENT_SECONDS else snapshot.status.state,
-            store=reloader.status,
-            refit=reloader.refit,
-            store_error=reloader.store_error,
-            model_error=reloader.model_error,
-            config_error=self._settings.error,
-            task_failures=dict(self._schedule.failures),
-        )
+    def _routes(self) -> Routes:
+        routes = {
+            "/": lambda: _html(index_page(self._index(), time.time())),
+            "/runbook": lambda: _html(runbook_page()),
+            "/metrics": lambda: Reply(generate_latest(self._registry), CONTENT_TYPE_PLAIN_0_0_4),
+            "/status": lambda: _json({"monitors": self._index()}),
+            "/healthz": self._health,
+        }
+        for name, monitor in self._fleet.monitors.items():
+            routes |= _monitor_routes(name, monitor)  # a single file's monitor takes the index's place
+        return routes
 
-    def _start_schedule(self) -> None:
-        settings, reloader, every = self._settings, self._reloader, self._schedule.every
-        every(1, "follow_ledger", self._follow)
-        every(1, "try_writing", lambda: reloader.try_writing(settings.config))
-        every(1, "start_jobs", self._start_jobs)
-        every(1, "close_idle_window", self._loop.idle_check_wanted.set)
-        every(2, "reload_config", self._reload)
-        every(1, "probe_lag", self._loop.probe_wanted.set)
-        every(10, "return_memory", memory.return_freed)
-        self._schedule.start()
+    def _statuses(self) -> metrics.Statuses:
+        return {name: None if isinstance(each, str) else each.status() for name, each in self._fleet.monitors.items()}
 
-    def _follow(self) -> None:
-        self._reloader.follow(self._settings.config)
-        if (setup := self._reloader.setup) and setup is not self._setup and self._reloader.store_id:
-            self._setup, self._loop.wanted = setup, dataclasses.replace(setup, store_id=self._reloader.store_id)
-
-    def _start_jobs(self) -> None:
-        self._reloader.request(self._settings.config, self._loop.snapshot)
-        self._reloader.start_jobs(self._settings.config, self._child)
-
-    def _reload(self) -> None:
-        settings = self._settings
-        settings.refresh()
-        self._schedule.cron(settings.config.refit.schedule, lambda: self._reloader.request_scheduled(settings.config))
-
-    def _vet(self, config: Config) -> None:
-        _open_source(config.source, config.store).close()
-        if setup := self._reloader.setup:
-            open_decoder(config.source, setup.model.features)
-
-    def _silence(self) -> float:
-        return time.monotonic() - self._loop.snapshot.taken_at
+    def _index(self) -> list[IndexEntry]:
+        found = {name: each if isinstance(each, str) else each.status() for name, each in self._fleet.monitors.items()}
+        return index_entries(found, time.time())
 
     def _health(self) -> Reply:
-        if self._silence() > STUCK_SECONDS:
+        """A restart interrupts every monitor, so one that is stuck among others only shows as stale."""
+        stuck = [each.stuck for each in self._fleet.monitors.values() if isinstance(each, Monitor)]
+        if stuck and all(stuck):
             return Reply(b"the ingest loop is stuck\n", status=HTTPStatus.SERVICE_UNAVAILABLE)
         return Reply(b"ok\n")
 
     def _handle_signals(self) -> None:
         def stop(*_: object) -> None:
             self._stopping = True
-            # A call to a store or broker that hangs must not outlast the pod's grace period. Nothing is lost by
-            # leaving: unjudged rows are read again, and a job is resumed.
-            deadline = threading.Timer(STOP_SECONDS, os._exit, [0])
-            deadline.daemon = True
-            deadline.start()
+            leave_soon()
 
         signal.signal(signal.SIGTERM, stop)
         signal.signal(signal.SIGINT, stop)
-        signal.signal(signal.SIGHUP, lambda *_: setattr(self._settings, "reload_wanted", True))
+        signal.signal(signal.SIGHUP, lambda *_: self._fleet.want_reload())
 
 
-def _open_source(source: SourceConfig, store: Location) -> Source:
-    """A file source keeps its position in a folder store, or else beside the file."""
-    return open_source(source, Path(store, "position.json") if store.is_local else Path(f"{source.file}.position"))
+def _monitor_routes(name: str, monitor: Monitor | str) -> Routes:
+    base = f"/monitors/{name}" if name else ""
+    if isinstance(monitor, str):
+        failed = Reply(f"This monitor is not running: {monitor}\n".encode(), status=HTTPStatus.SERVICE_UNAVAILABLE)
+        return dict.fromkeys([base, f"{base}/", f"{base}/status"], lambda: failed)
+    routes = {
+        f"{base}/": lambda: _html(status_page(monitor.status(), time.time())),
+        f"{base}/runbook": lambda: _html(runbook_page()),
+        f"{base}/status": lambda: _json(monitor.status()),
+    }
+    if name:  # the page's links are relative, so it needs its slash
+        routes[base] = lambda: Reply(b"", status=HTTPStatus.FOUND, location=f"../{monitor_link(name)}")
+    return routes
+
+
+def _html(text: str) -> Reply:
+    return Reply(text.encode(), "text/html; charset=utf-8")
+
+
+def _json(value: object) -> Reply:
+    return Reply(msgspec.json.encode(value), "application/json")

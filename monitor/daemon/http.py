@@ -8,6 +8,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from monitor.errors import Refused
 from monitor.reports.html import CONTENT_SECURITY_POLICY
@@ -19,6 +20,10 @@ class Reply(NamedTuple):
     body: bytes
     content_type: str = "text/plain; charset=utf-8"
     status: HTTPStatus = HTTPStatus.OK
+    location: str | None = None
+
+
+Routes = Mapping[str, Callable[[], Reply]]
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -27,8 +32,9 @@ class _Handler(BaseHTTPRequestHandler):
     wbufsize = -1  # one write a reply: each system call has to win the interpreter back from the ingest loop
 
     def do_GET(self) -> None:
-        route = self.server.routes.get(self.path.partition("?")[0])
-        paths = f"Not found. Try: {' '.join(self.server.routes)}\n"
+        routes = self.server.routes()
+        route = routes.get(unquote(self.path.partition("?")[0]))
+        paths = f"Not found. Try: {' '.join(routes)}\n"
         reply = route() if route else Reply(paths.encode(), status=HTTPStatus.NOT_FOUND)
         self.send_response(reply.status)
         self.send_header("Content-Type", reply.content_type)
@@ -36,6 +42,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Cache-Control", "no-store")
         self.send_header("X-Content-Type-Options", "nosniff")
         self.send_header("Content-Security-Policy", CONTENT_SECURITY_POLICY)
+        if reply.location:
+            self.send_header("Location", reply.location)
         self.end_headers()
         if self.command == "GET":
             self.wfile.write(reply.body)
@@ -53,7 +61,7 @@ class Server(ThreadingTCPServer):
     allow_reuse_address = True
     request_queue_size = 256
 
-    def __init__(self, address: tuple[str, int], routes: Mapping[str, Callable[[], Reply]]) -> None:
+    def __init__(self, address: tuple[str, int], routes: Callable[[], Routes]) -> None:
         self.routes = routes
         self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
         self._open: dict[socket.socket, None] = {}

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 
 from monitor.config.load import pack, unpack
 from monitor.config.root import Config
@@ -20,10 +21,35 @@ REST_AFTER_FAILURE = 10.0
 _STOP_SECONDS = 4.0
 
 
+class JobSlots:
+    """Makes the monitors of a process take turns, or a schedule that they share would start all their jobs at once.
+
+    A job gives up its slot after `seconds` and runs on, so that long jobs cannot starve the other monitors.
+    """
+
+    def __init__(self, count: int = 2, seconds: float = 30.0, clock: Callable[[], float] = time.monotonic) -> None:
+        self._count, self._seconds, self._clock = count, seconds, clock
+        self._began: dict[subprocess.Popen[bytes], float] = {}
+        self._lock = threading.Lock()
+
+    def start(self, spawn: Callable[[], subprocess.Popen[bytes]]) -> subprocess.Popen[bytes] | None:
+        """None if no slot is free."""
+        with self._lock:
+            now = self._clock()
+            self._began = {
+                job: at for job, at in self._began.items() if job.poll() is None and now - at < self._seconds
+            }
+            if len(self._began) >= self._count:
+                return None
+            self._began[process := spawn()] = now
+            return process
+
+
 class JobProcess:
     """At most one job process at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, slots: JobSlots | None = None) -> None:
+        self._slots = slots or JobSlots()
         self._process: subprocess.Popen[bytes] | None = None
         self._config: Config | None = None
         self._not_before = 0.0
@@ -45,15 +71,18 @@ class JobProcess:
             return self._process is None and time.monotonic() >= self._not_before
 
     def start(self, config: Config) -> None:
+        """Does nothing while the slots are taken: what is due stays due."""
         with self._lock:
             if self._stopped:
                 return
             # -P keeps the working directory, which may hold another `monitor`, off the import path. The settings go
             # by pipe because they hold secrets, and because the file may since have been edited into a bad one.
-            self._process = subprocess.Popen([sys.executable, "-P", "-m", __name__], stdin=subprocess.PIPE, bufsize=0)
-            self._config = config
-            assert self._process.stdin
-            self._process.stdin.write(pack(config) + b"\n")
+            command = [sys.executable, "-P", "-m", __name__, *filter(None, [logs.monitor_name.get()])]
+            self._process = self._slots.start(lambda: subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0))
+            if self._process:
+                self._config = config
+                assert self._process.stdin
+                self._process.stdin.write(pack(config) + b"\n")
 
     def stop(self) -> None:
         """An unfinished job stays in the ledger, and the next runner resumes it."""
@@ -69,7 +98,7 @@ class JobProcess:
 def _main() -> int:
     from monitor.jobs.worker import serve_inline
 
-    logs.configure(service=True)
+    logs.configure(service=True, name="".join(sys.argv[1:]))
     config = unpack(sys.stdin.buffer.readline())
     stop = stop_on_signals()
 

@@ -5,15 +5,36 @@ import logging
 import sys
 import time
 from collections.abc import Callable
+from contextvars import ContextVar
 from datetime import UTC, datetime
 
+# The monitor that this thread works for, where the process has a folder of them.
+monitor_name = ContextVar("monitor_name", default="")
 
-class _JsonFormatter(logging.Formatter):
+
+class _Formatter(logging.Formatter):
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self._name = name
+
+    @property
+    def monitor(self) -> str:
+        return monitor_name.get() or self._name
+
+
+class _TextFormatter(_Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        name = f"[{self.monitor}] " if self.monitor else ""
+        return f"{self.formatTime(record, '%H:%M:%S')} {record.levelname:7} {name}{record.message}"
+
+
+class _JsonFormatter(_Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
+            **({"monitor": self.monitor} if self.monitor else {}),
             "message": record.getMessage(),
             **getattr(record, "fields", {}),
         }
@@ -22,13 +43,13 @@ class _JsonFormatter(logging.Formatter):
         return json.dumps(line)
 
 
-def configure(service: bool) -> None:
-    """A service tells what it does; a command run by hand shows only warnings."""
+def configure(service: bool, name: str = "") -> None:
+    """A service tells what it does; a command run by hand shows only warnings. `name` is of the whole process."""
     handler = logging.StreamHandler(sys.stderr)
     if service and not sys.stderr.isatty():
-        handler.setFormatter(_JsonFormatter())
+        handler.setFormatter(_JsonFormatter(name))
     elif service:
-        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S"))
+        handler.setFormatter(_TextFormatter(name))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], format="%(message)s", force=True)
     logging.getLogger("monitor").setLevel(logging.INFO if service else logging.WARNING)
     # A run that is skipped because the last is still waiting on the store is no news.

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextvars import copy_context
 from datetime import UTC, datetime
 
 from apscheduler.events import EVENT_JOB_ERROR, JobExecutionEvent
@@ -20,6 +21,8 @@ def _clock_skew() -> float:
 
 
 class Schedule:
+    """A task runs in the context that it was given in, so that its log lines name the monitor."""
+
     def __init__(self, skew: Callable[[], float] = _clock_skew) -> None:
         self.failures = Counter[str]()
         self._intervals: list[str] = []
@@ -34,7 +37,8 @@ class Schedule:
 
     def every(self, seconds: float, name: str, task: Callable[[], object]) -> None:
         """Run `task` at once, and then at this interval."""
-        self._scheduler.add_job(task, "interval", seconds=seconds, id=name, next_run_time=datetime.now(UTC))
+        now = datetime.now(UTC)
+        self._scheduler.add_job(copy_context().run, "interval", [task], seconds=seconds, id=name, next_run_time=now)
         self._intervals.append(name)
         self.failures[name] = 0
 
@@ -46,7 +50,7 @@ class Schedule:
             self._scheduler.remove_job(_CRON)
         if line:
             self.failures[_CRON] += 0
-            self._scheduler.add_job(task, cron_trigger(line), id=_CRON)
+            self._scheduler.add_job(copy_context().run, cron_trigger(line), [task], id=_CRON)
         self._cron = line
 
     def keep_time(self) -> None:

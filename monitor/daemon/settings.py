@@ -5,35 +5,31 @@ from collections.abc import Callable
 
 from monitor.config.load import ConfigFile
 from monitor.config.root import Config
-from monitor.errors import DriftmonError, InputError
+from monitor.errors import DriftmonError
 
 log = logging.getLogger(__name__)
 
-_FIXED = ("store", "http")
-
 
 class Settings:
-    """`vet` raises for a config that loads but cannot be put to work."""
-
-    def __init__(self, file: ConfigFile, vet: Callable[[Config], None]) -> None:
-        self._file, self._vet = file, vet
+    def __init__(self, file: ConfigFile) -> None:
+        self.file = file
         self._content = self._read()
         self.config = file.load()
         self.error: str | None = None
         self.reload_wanted = False
 
-    def refresh(self) -> None:
-        """Reload if asked to, or if the file has changed. A bad config leaves the old one in force."""
+    def refresh(self, vet: Callable[[Config], None]) -> None:
+        """Reload if asked to, or if the file has changed. A bad config leaves the old one in force.
+
+        `vet` raises for a config that loads but cannot be put to work.
+        """
         content = self._read()
         if content == self._content and not self.reload_wanted:
             return
         self._content, self.reload_wanted = content, False
         try:
-            config = self._file.load()
-            for key in _FIXED:
-                if getattr(config, key) != getattr(self.config, key):
-                    raise InputError(f"a change to `{key}` needs a restart")
-            self._vet(config)
+            config = self.file.load()
+            vet(config)
         except DriftmonError as error:
             self.error = str(error)
             log.error("the new config is rejected, and the old one stays in force: %s", error)
@@ -44,6 +40,6 @@ class Settings:
     def _read(self) -> bytes | None:
         """Its size and time would miss an edit that keeps the size, within one tick of the file system's clock."""
         try:
-            return self._file.path.read_bytes() if self._file.path else None
+            return self.file.path.read_bytes() if self.file.path else None
         except OSError:
             return None
