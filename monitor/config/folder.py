@@ -38,8 +38,10 @@ def config_files(folder: ConfigFile) -> dict[str, list[ConfigFile]]:
 
 
 def listeners(folder: ConfigFile) -> list[HttpConfig]:
-    """The different `http` sections that the command line and the files set, in order of name; or else the default."""
-    found = [ConfigFile(settings=tuple(each for each in folder.settings if each.startswith("http"))).load().http]
+    """The command line's `http` section; or else the different ones that files set, by name; or else the default."""
+    if given := tuple(setting for setting in folder.settings if setting.startswith("http")):
+        return [ConfigFile(settings=given).load().http]
+    found = []
     for file, *_ in config_files(folder).values():
         with suppress(InputError):  # which is that monitor's trouble alone
             found.append(file.load().http)

@@ -2,9 +2,11 @@
 
 import gc
 import logging
+import resource
 import signal
 import sys
 import time
+from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
 
@@ -20,21 +22,18 @@ from monitor.daemon.http import Reply, Routes, Server
 from monitor.daemon.index import IndexEntry, index_entries, index_page, monitor_link
 from monitor.daemon.job_process import JobSlots
 from monitor.daemon.logs import Throttle
-from monitor.daemon.monitor import Monitor
+from monitor.daemon.monitor import ALONE, IN_A_FOLDER, Monitor
 from monitor.daemon.page import status_page
 from monitor.reports.runbook import runbook_page
 from monitor.sources.merge import BATCH_ROWS
 
 log = logging.getLogger(__name__)
 
-# Seconds between looks at a store. They are much of what an idle monitor costs, so a folder's monitors look less often.
-TICK, FOLDER_TICK = 1.0, 4.0
-
 
 class Daemon:
     def __init__(self, file: ConfigFile) -> None:
         memory.use_one_heap()
-        self._fleet = Fleet(file, partial(Monitor, slots=JobSlots(), tick=FOLDER_TICK if is_folder(file) else TICK))
+        self._fleet = Fleet(file, partial(Monitor, slots=JobSlots(), pace=IN_A_FOLDER if is_folder(file) else ALONE))
         self._registry = metrics.registry(self._statuses)
         self._stopping = False
         http, *others = listeners(file) if self._fleet.is_folder else [file.load().http]
@@ -47,6 +46,8 @@ class Daemon:
         threadpool_limits(1)  # batches are small, and more threads would only spin against a CPU limit
         gc.set_threshold(2 * BATCH_ROWS)  # or a batch's messages, which hold no cycles, would be searched many times
         sys.setswitchinterval(0.001)  # a scrape waits this long for a consumer loop after each of its system calls
+        if self._fleet.is_folder:
+            _allow_many_connections()
         self._handle_signals()
         self._server.start()
         log.info("serving http://%s:%d", *self._server.server_address[:2])
@@ -97,13 +98,21 @@ class Daemon:
         signal.signal(signal.SIGHUP, lambda *_: self._fleet.want_reload())
 
 
+def _allow_many_connections() -> None:
+    """Each monitor has two connections to each broker, which soon passes the usual soft limit of 1,024 descriptors."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
 def _monitor_routes(name: str, monitor: Monitor | str) -> Routes:
     base = f"/monitors/{name}" if name else ""
     if isinstance(monitor, str):
-        failed = Reply(f"This monitor is not running: {monitor}\n".encode(), status=HTTPStatus.SERVICE_UNAVAILABLE)
+        why = f"This monitor is not running: {monitor}\n".encode(errors="replace")
+        failed = Reply(why, status=HTTPStatus.SERVICE_UNAVAILABLE)
         return dict.fromkeys([base, f"{base}/", f"{base}/status"], lambda: failed)
     routes = {
-        f"{base}/": lambda: _html(status_page(monitor.status(), time.time())),
+        f"{base}/": lambda: _html(status_page(monitor.status(), time.time(), name)),
         f"{base}/runbook": lambda: _html(runbook_page()),
         f"{base}/status": lambda: _json(monitor.status()),
     }

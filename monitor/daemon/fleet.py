@@ -103,6 +103,7 @@ class Fleet(Generic[_S]):
             member.stop.set()
         for member in started:
             member.thread.join()
+        self._reap()
 
     def _scan(self) -> None:
         try:
@@ -122,7 +123,8 @@ class Fleet(Generic[_S]):
                     if member.error:
                         self._not_before[name] = time.monotonic() + RESTART_SECONDS
                         raise member.error
-                    log.info("stopped")
+                    if self.is_folder:
+                        log.info("stopped")
                 self._publish()
 
     def _reload(self, name: str, member: _Member[_S]) -> None:
@@ -202,6 +204,5 @@ class Fleet(Generic[_S]):
 
 
 def _reason(error: Exception) -> str:
-    """Fit for a page: only driftmon's own messages are known to hold no secret, and they may quote any file's name."""
-    text = str(error) if isinstance(error, DriftmonError) else f"an unexpected {type(error).__name__}; see the log"
-    return text.encode(errors="replace").decode()
+    """Fit for a page: only driftmon's own messages are known to hold no secret."""
+    return str(error) if isinstance(error, DriftmonError) else f"an unexpected {type(error).__name__}; see the log"

@@ -51,11 +51,16 @@ def index_page(entries: list[IndexEntry], now: float) -> str:
 
 def _entry(name: str, status: WatcherStatus | str, now: float) -> IndexEntry:
     if isinstance(status, str):
-        return IndexEntry(name, "failed", attention=(status,))
+        return IndexEntry(name, "failed", attention=_printable(status))
     errors = status.source.error, status.store_error, status.model_error, status.config_error
     waiting = [decision.headline for decision in decisions(status.store, now)] if status.store else []
-    attention = tuple(filter(None, [*errors, *waiting]))
+    attention = _printable(*errors, *waiting)
     return IndexEntry(name, status.state, status.since, status.version, status.top_features, attention)
+
+
+def _printable(*texts: str | None) -> tuple[str, ...]:
+    """An error can quote a path that is not valid Unicode, which must not cost every monitor the index."""
+    return tuple(text.encode(errors="replace").decode() for text in texts if text)
 
 
 def _cells(entry: IndexEntry, now: float) -> list[object]:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -30,14 +31,20 @@ SILENT_SECONDS = 30.0
 STUCK_SECONDS = 300.0
 
 
+class Pace(NamedTuple):
+    """Waking up is all that an idle monitor costs. In seconds."""
+
+    store: float  # between looks at the store
+
+
+ALONE, IN_A_FOLDER = Pace(1), Pace(5)
+
+
 class Monitor:
-    """It shares no thread and no connection with another, so a broker or a store that hangs holds up only its own.
+    """It shares no thread and no connection with another, so a broker or a store that hangs holds up only its own."""
 
-    `tick` is the seconds between looks at the store.
-    """
-
-    def __init__(self, settings: Settings, slots: JobSlots, tick: float) -> None:
-        self._settings, self._tick = settings, tick
+    def __init__(self, settings: Settings, slots: JobSlots, pace: Pace) -> None:
+        self._settings, self._pace = settings, pace
         config = settings.config
         self._reloader = ModelReloader(Store(config.store))
         self.vet(config)
@@ -59,7 +66,7 @@ class Monitor:
                     self._loop.idle_check_wanted.set()
                     self._loop.probe_wanted.set()
                 if not self._loop.step():
-                    stop.wait(0.2 * self._tick)
+                    stop.wait(0.2 * self._pace.store)
         finally:
             self._schedule.stop()
             try:
@@ -96,7 +103,7 @@ class Monitor:
             "start_jobs": self._start_jobs,
         }
         for name, task in tasks.items():
-            self._schedule.every(self._tick, name, task)
+            self._schedule.every(self._pace.store, name, task)
         self._schedule.start()
 
     def _follow(self) -> None:

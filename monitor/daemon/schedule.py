@@ -3,14 +3,15 @@
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextvars import copy_context
 from datetime import UTC, datetime
+from functools import partial
 
 from apscheduler.events import EVENT_JOB_ERROR, JobExecutionEvent
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from monitor.config.cron import cron_trigger
+from monitor.daemon.logs import monitor_name
 
 _CRON = "scheduled_refit"
 _JUMP_SECONDS = 2.0
@@ -21,8 +22,6 @@ def _clock_skew() -> float:
 
 
 class Schedule:
-    """A task runs in the context that it was given in, so that its log lines name the monitor."""
-
     def __init__(self, skew: Callable[[], float] = _clock_skew) -> None:
         self.failures = Counter[str]()
         self._intervals: list[str] = []
@@ -31,14 +30,13 @@ class Schedule:
         # By default a run that starts over a second late is dropped, which a throttled container would do often.
         defaults = {"misfire_grace_time": None, "coalesce": True, "max_instances": 1}
         # More threads than there are tasks that can hang on the store.
-        executors = {"default": ThreadPoolExecutor(5)}
+        executors = {"default": ThreadPoolExecutor(5, {"initializer": partial(monitor_name.set, monitor_name.get())})}
         self._scheduler = BackgroundScheduler(timezone="UTC", job_defaults=defaults, executors=executors)
         self._scheduler.add_listener(self._failed, EVENT_JOB_ERROR)
 
     def every(self, seconds: float, name: str, task: Callable[[], object]) -> None:
         """Run `task` at once, and then at this interval."""
-        now = datetime.now(UTC)
-        self._scheduler.add_job(copy_context().run, "interval", [task], seconds=seconds, id=name, next_run_time=now)
+        self._scheduler.add_job(task, "interval", seconds=seconds, id=name, next_run_time=datetime.now(UTC))
         self._intervals.append(name)
         self.failures[name] = 0
 
@@ -50,7 +48,7 @@ class Schedule:
             self._scheduler.remove_job(_CRON)
         if line:
             self.failures[_CRON] += 0
-            self._scheduler.add_job(copy_context().run, cron_trigger(line), [task], id=_CRON)
+            self._scheduler.add_job(task, cron_trigger(line), id=_CRON)
         self._cron = line
 
     def keep_time(self) -> None:

@@ -1,4 +1,4 @@
-# The release's name is the monitor's name.
+# The release's name is the monitor's name, unless `monitors` is given.
 
 image:
   repository: "" # required: where you pushed the image
@@ -7,6 +7,9 @@ image:
 
 # driftmon's config.yaml. `store` and `source.kafka` are required. The chart sets `http.listen` and `refit.runner`.
 config: {}
+
+# Many monitors in the same pods: for each name, its config, laid over `config`. Each needs a store of its own.
+monitors: {}
 
 # A ReadWriteMany claim, mounted on /data in every pod. Needed only if the store is a folder, such as /data/store.
 sharedClaim: ""

@@ -58,7 +58,7 @@ spec:
           args: [worker]
           {{- end }}
           env:
-            - {name: DRIFTMON_CONFIG, value: /etc/driftmon/config.yaml}
+            - {name: DRIFTMON_CONFIG, value: /etc/driftmon{{ if not $.Values.monitors }}/config.yaml{{ end }}}
             {{- if eq $role "worker" }}
             # BLAS and Arrow would otherwise start a thread for each of the node's cores.
             - {name: OMP_NUM_THREADS, valueFrom: {resourceFieldRef: {resource: limits.cpu, divisor: "1"}}}
