@@ -13,7 +13,7 @@ from monitor.config.root import Config
 from monitor.config.source import SourceConfig
 from monitor.config.values import Location
 from monitor.daemon.clocks import Clocks
-from monitor.daemon.consumer_loop import ConsumerLoop, Setup
+from monitor.daemon.consumer_loop import POLL_SECONDS, ConsumerLoop, Setup
 from monitor.daemon.job_process import JobProcess, JobSlots
 from monitor.daemon.logs import Throttle
 from monitor.daemon.model_reloader import ModelReloader
@@ -29,15 +29,17 @@ from monitor.store.store import Store
 # longer believed, and then the liveness probe fails.
 SILENT_SECONDS = 30.0
 STUCK_SECONDS = 300.0
+_QUIET_SECONDS = 10.0
 
 
 class Pace(NamedTuple):
     """Waking up is all that an idle monitor costs. In seconds."""
 
     store: float  # between looks at the store
+    quiet_poll: float  # that a poll waits, once no row has come for a while
 
 
-ALONE, IN_A_FOLDER = Pace(1), Pace(5)
+ALONE, IN_A_FOLDER = Pace(1, POLL_SECONDS), Pace(5, 5)
 
 
 class Monitor:
@@ -65,7 +67,7 @@ class Monitor:
                     self._schedule.cron(self._settings.config.refit.schedule, self._request_scheduled)
                     self._loop.idle_check_wanted.set()
                     self._loop.probe_wanted.set()
-                if not self._loop.step():
+                if not self._loop.step(self._poll_seconds()):
                     stop.wait(0.2 * self._pace.store)
         finally:
             self._schedule.stop()
@@ -117,6 +119,12 @@ class Monitor:
 
     def _request_scheduled(self) -> None:
         self._reloader.request_scheduled(self._settings.config)
+
+    def _poll_seconds(self) -> float:
+        status = self._loop.snapshot.status
+        settled = status.source.up and status.source.lag == 0
+        quiet = time.time() - (status.last_row_at or 0) > _QUIET_SECONDS
+        return self._pace.quiet_poll if settled and quiet else POLL_SECONDS
 
     def _silence(self) -> float:
         return time.monotonic() - self._loop.snapshot.taken_at
