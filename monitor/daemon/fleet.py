@@ -67,14 +67,16 @@ class _Member(Generic[_S]):
 class Fleet(Generic[_S]):
     """A single file's monitor has no name, and its failure is raised. In a folder, a failure stays with its monitor."""
 
-    def __init__(self, source: ConfigFile, create: Callable[[Settings], _S]) -> None:
+    def __init__(
+        self, source: ConfigFile, create: Callable[[Settings], _S], clock: Callable[[], float] = time.monotonic
+    ) -> None:
         self.is_folder = is_folder(source)
         self.monitors: Mapping[str, _S | str] = {}  # for other threads to read: each service, or why it does not run
-        self._source, self._create = source, create
+        self._source, self._create, self._clock = source, create, clock
         self._members: dict[str, _Member[_S]] = {}
         self._failures: dict[str, str] = {}
         self._not_before: dict[str, float] = {}
-        self._scan_due, self._may_log_folder = Throttle(SCAN_SECONDS), Throttle(60)
+        self._scan_due, self._may_log_folder = Throttle(SCAN_SECONDS, clock), Throttle(60, clock)
         self._files = config_files(source) if self.is_folder else {"": [source]}
         if not self._files:
             log.warning("the folder %s has no .yaml file yet, so there is no monitor", source.path)
@@ -121,7 +123,7 @@ class Fleet(Generic[_S]):
                     other.settings.reload_wanted |= bool(other.settings.error)
                 with self._isolated(name):
                     if member.error:
-                        self._not_before[name] = time.monotonic() + RESTART_SECONDS
+                        self._not_before[name] = self._clock() + RESTART_SECONDS
                         raise member.error
                     if self.is_folder:
                         log.info("stopped")
@@ -156,7 +158,7 @@ class Fleet(Generic[_S]):
         """Of two files that share a store, one that runs goes on. If neither does, there is no telling whose it is."""
         loaded = {}
         for name, files in self._files.items():
-            if name not in self._members and time.monotonic() >= self._not_before.get(name, 0):
+            if name not in self._members and self._clock() >= self._not_before.get(name, 0):
                 with self._isolated(name):
                     if len(files) > 1:
                         raise InputError(f"{' and '.join(str(file.path) for file in files)} give one name; rename one")

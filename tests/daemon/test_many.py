@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 import urllib.error
+from contextlib import closing
 
 import pytest
 import yaml
@@ -13,6 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from monitor.config.folder import MAX_MONITORS, listeners
 from monitor.config.load import ConfigFile
+from monitor.daemon.fleet import RESTART_SECONDS, Fleet
 from monitor.daemon.job_process import JobSlots
 from monitor.errors import InputError
 from tests.services.prometheus import promtool
@@ -248,3 +250,31 @@ def test_the_listener_is_the_command_lines_or_else_the_files(tmp_path):
 def test_what_cannot_take_a_folder_says_so(folder):
     assert "name one monitor's file" in folder.run("status", "--config", folder.conf, status=2).stderr
     assert "--store cannot" in folder.run("worker", "--config", folder.conf, "--store", "x", status=2).stderr
+
+
+def test_a_monitor_that_crashes_is_started_again_and_keeps_its_error_to_itself(tmp_path, caplog):
+    class Service:
+        def __init__(self, settings):
+            self.crashes = settings.file.path.stem == "bad" and now[0] == 0
+
+        def run(self, stop):
+            if self.crashes:
+                raise KeyError("a secret")
+            stop.wait()
+
+    def after_a_step(condition):
+        eventually(lambda: fleet.step() or condition(fleet.monitors["bad"]))
+
+    now = [0]
+    for name in "bad", "good":
+        (tmp_path / f"{name}.yaml").write_text(f"store: {name}")
+    with closing(Fleet(ConfigFile(tmp_path), Service, lambda: now[0])) as fleet:
+        good = fleet.monitors["good"]
+        after_a_step(lambda bad: bad == "an unexpected KeyError; see the log")
+        assert "a secret" in caplog.text
+        now[0] = RESTART_SECONDS - 5
+        fleet.step()
+        assert isinstance(fleet.monitors["bad"], str)
+        now[0] = RESTART_SECONDS
+        after_a_step(lambda bad: isinstance(bad, Service))
+        assert fleet.monitors["good"] is good
