@@ -35,6 +35,8 @@ def explain_command(
     as_json: Json = False,
 ) -> None:
     """Say what changed, since when, and in which rows. Changes nothing."""
+    from threadpoolctl import threadpool_limits
+
     from monitor.formats.tables.read import read_table_batches
     from monitor.reports.explain.analysis import analyse
     from monitor.reports.explain.fields import source_fields, table_fields
@@ -48,7 +50,8 @@ def explain_command(
     start, end = record_time(since, "--since", now), record_time(until, "--until", now)
     _check_times(source, file, time, start, end)
     model = store.model(version or state.anchor or store.pin(state), state)
-    with ExitStack() as stack:
+    # Windows are small, and on a busy machine or under a CPU limit more threads would only spin.
+    with threadpool_limits(1), ExitStack() as stack:
         if file:
             batches = read_table_batches(file, model.features, stack.enter_context(reading(file)), time, source.root)
             fields = partial(table_fields, file, model.features, time, source.root, show or ())
