@@ -40,7 +40,7 @@ def try_accept(
     if objection := _objection(candidate, rows, settings):
         detail = f"no limits on these axes take those rows in: {objection.describe()}; `driftmon refit` fits new axes"
         return Declined((quality,), "rejected", detail)
-    return Passed((quality, replace(gates.sensitivity(candidate, pin, settings), result="skipped")), candidate)
+    return Passed((quality, replace(gates.sensitive_enough(candidate, pin, settings), result="skipped")), candidate)
 
 
 def _onset(pin: Model, rows: Rows, settings: LoopSettings) -> int:

@@ -103,7 +103,7 @@ def better(candidate: Model, parent: Model, held_out: Rows, trigger: Trigger, de
     return Gate("better", "passed", f"{found}, and its {_against_limit(verdict, signal)}", figures)
 
 
-def sensitivity(candidate: Model, anchor: Model, settings: LoopSettings) -> Gate:
+def sensitive_enough(candidate: Model, anchor: Model, settings: LoopSettings) -> Gate:
     """Each for its own baseline, the candidate's limits are not much looser than the anchor's."""
     factor = min(looseness(candidate, anchor, settings.window, settings.detect), _HUGE)
     figures = {"looseness": factor, "max_looseness": MAX_LOOSENESS}

@@ -156,7 +156,7 @@ class RefitPipeline:
         self._observer.step("checking the candidate")
         found = (
             gates.better(candidate, parent, held_out, self._spec.trigger, settings.detect),
-            gates.sensitivity(candidate, self._anchor, settings),
+            gates.sensitive_enough(candidate, self._anchor, settings),
             recall_gate.recall(candidate, parent, stored, held_out, settings.refit.recall_tolerance),
         )
         return tuple(map(self._weigh, found))

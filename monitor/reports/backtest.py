@@ -27,7 +27,7 @@ class Judged(NamedTuple):
     events: tuple[Event, ...] = ()  # what the whole loop wrote to its ledger after this window
 
 
-class Watcher:
+class WindowPlayer:
     """One model's windows, from row `first` of the history on."""
 
     def __init__(self, model: Model, settings: LoopSettings, first: int = 0, alerting: str = "healthy") -> None:
@@ -73,23 +73,23 @@ class Backtest:
     """`refit` marks where a job would have had its rows, and gone to the gates."""
 
     def __init__(self, model: Model, settings: LoopSettings) -> None:
-        self._watcher = Watcher(model, settings)
+        self._player = WindowPlayer(model, settings)
         self._config = settings.refit
-        self._state = LedgerState(pin=self._watcher.version)
+        self._state = LedgerState(pin=self._player.version)
         self._stage: str | None = None
 
     @property
     def leftover(self) -> int:
         """Rows at the end that do not fill a window."""
-        return self._watcher.pending
+        return self._player.pending
 
     def run(self, batches: Iterable[Batch]) -> Iterator[Judged]:
-        for window in self._watcher.windows(batches):
+        for window in self._player.windows(batches):
             yield window._replace(actions=(*window.actions, *self._respond(window)))
 
     def _respond(self, window: Judged) -> Iterator[str]:
         """One refit for each alert. The cooldown and the budget apply where the rows have times."""
-        verdict, alert, now = window.verdict, self._watcher.alert, window.ended
+        verdict, alert, now = window.verdict, self._player.alert, window.ended
         if verdict.state not in self._config.triggers:
             self._stage = None
         elif alert:

@@ -13,7 +13,7 @@ from monitor.config.root import Config
 from monitor.jobs.runner import Runner
 from monitor.jobs.triggers import request_refit, request_scheduled
 from monitor.refit.settings import LoopSettings
-from monitor.reports.backtest import Judged, Watcher
+from monitor.reports.backtest import Judged, WindowPlayer
 from monitor.reports.loop_history import History
 from monitor.schema.batch import Batch
 from monitor.store.records import Event
@@ -59,23 +59,23 @@ class LoopBacktest:
 
     def _play(self, history: History, store: Store) -> Iterator[Judged]:
         runner = Runner(store, self._config, threading.Event(), history.readback)
-        watcher = Watcher(store.model(self._version), self._settings)
-        windows = watcher.windows(history.batches(0))
+        player = WindowPlayer(store.model(self._version), self._settings)
+        windows = player.windows(history.batches(0))
         while window := next(windows, None):
             before, history.arrived = self._now, window.verdict.start + window.verdict.rows
             self._now = float(history.arrivals[history.arrived - 1]) if history.timed else before + self.window_seconds
-            events = self._respond(store, runner, watcher, before)
+            events = self._respond(store, runner, player, before)
             yield window._replace(actions=(*window.actions, *filter(None, map(_action, events))), events=events)
-            if (pin := store.pin(store.state())) != watcher.version:
-                watcher = Watcher(store.model(pin), self._settings, history.arrived, watcher.alerting)
-                windows = watcher.windows(history.batches(history.arrived))
-        self.leftover = watcher.pending
+            if (pin := store.pin(store.state())) != player.version:
+                player = WindowPlayer(store.model(pin), self._settings, history.arrived, player.alerting)
+                windows = player.windows(history.batches(history.arrived))
+        self.leftover = player.pending
 
-    def _respond(self, store: Store, runner: Runner, watcher: Watcher, before: float) -> tuple[Event, ...]:
+    def _respond(self, store: Store, runner: Runner, player: WindowPlayer, before: float) -> tuple[Event, ...]:
         head = store.ledger.head()
         assert head
-        if watcher.alert:
-            request_refit(store, self._config.refit, (), watcher.alert)
+        if player.alert:
+            request_refit(store, self._config.refit, (), player.alert)
         due = self._schedule and self._schedule.get_next_fire_time(None, datetime.fromtimestamp(before + 1e-3, UTC))
         if due and due.timestamp() <= self._now:
             request_scheduled(store, self._config.refit, (), due.timestamp())
