@@ -30,11 +30,11 @@ def promote_command(
     """Pin a candidate now, or accept the version that an automatic refit pinned."""
     store, state = open_store(config)
     jobs = [job for job in (state.waiting, state.job) if job and job.automatic_refit]
-    prepared = next((job.candidate for job in jobs if job.candidate), None)
+    prepared = next((job.candidate for job in jobs if job.candidate not in (None, state.anchor)), None)
     if not version and state.candidate and prepared:
         raise InputError(f"name a version: {prepared} is the automatic refit's candidate, and {state.candidate} a fit")
-    if not version and state.candidate and not state.needs_approval and state.unaccepted:
-        raise InputError(f"name a version: {state.pin} accepts the pin, and {state.candidate} pins the candidate")
+    if not version and state.unaccepted and (candidate := state.candidate or prepared):
+        raise InputError(f"name a version: {state.pin} accepts the pin, and {candidate} pins the candidate")
     version, by = version or state.candidate or prepared or store.pin(state), author(reason)
     if version == state.pin:
         accept = partial(operations.accept_pin, version=version, by=by)

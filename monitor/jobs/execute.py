@@ -134,9 +134,8 @@ class Execution:
             record = replace(record, shares=state.projected_as(store.pin(state)))
         alerting_since = None
         if job.automatic and passed.ends_alert:
-            # The schedule's request says nothing of an alert, and nor does one for a change that another has replaced.
-            from_request = passed.since_onset and job.spec.trigger != "schedule"
-            alerting_since = job.requested_at if from_request else store.clock()
+            # The request says nothing of how long a change that came after it has alerted.
+            alerting_since = job.requested_at if passed.since_onset else store.clock()
         stage = partial(state_machine.stage, epoch=lease.epoch, version=version, record=record, gates=passed.gates)
         lease.commit(partial(stage, new=not existing, alerting_since=alerting_since))
         return version

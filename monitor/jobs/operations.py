@@ -61,12 +61,13 @@ def rollback(
 
 
 def accept_pin(state: LedgerState, slot: Slot, version: str, by: Author) -> Change | None:
-    """Make the pinned version the anchor."""
+    """Make the pinned version the anchor. A return or an automatic refit in hand rests on the old one, and ends."""
     if state.pin != version:
         raise Refused(f"the pin has just moved to {state.pin}; look at `driftmon status` first")
     if state.anchor == version:
         return None
-    told = Event("accepted", *by, f"{version} is the anchor in place of {state.anchor}", version)
+    ended, state = state_machine.cancel_jobs(state, slot, _moving(state), f"{by.actor} accepted {version}")
+    told = Event("accepted", *by, f"{version} is the anchor in place of {state.anchor}", version, ended=ended)
     return told, pins.release_unneeded(pins.set_anchor(state, version), slot.now)
 
 
@@ -88,8 +89,7 @@ def cancel(state: LedgerState, slot: Slot, by: Author) -> Change:
 
 def pause(state: LedgerState, slot: Slot, seconds: float, by: Author) -> Change:
     """Keep the pin from moving by itself, and end any refit or return under way. Catching up goes on."""
-    moving = [job for job in (state.job, state.waiting) if job and job.automatic and job.spec.kind != "sync"]
-    ended, state = state_machine.cancel_jobs(state, slot, moving, f"paused by {by.actor}: {by.reason}")
+    ended, state = state_machine.cancel_jobs(state, slot, _moving(state), f"paused by {by.actor}: {by.reason}")
     standing = state.paused(slot.now)
     if standing and standing.until > slot.now + seconds:
         left = Duration(standing.until - slot.now)
@@ -123,6 +123,11 @@ def ignore(state: LedgerState, slot: Slot, span: Span, by: Author, detail: str) 
     reusable = tuple(each for each in state.reusable if each.version not in tainted)
     state = replace(state, reusable=reusable, ignored=_merged([*state.ignored, span]))
     return Event("ignored", *by, detail, state.pin, ended=ended), pins.release_unneeded(state, slot.now)
+
+
+def _moving(state: LedgerState) -> list[Job]:
+    """The jobs that would move the pin by themselves."""
+    return [job for job in (state.job, state.waiting) if job and job.automatic and job.spec.kind != "sync"]
 
 
 def _merged(spans: list[Span]) -> tuple[Span, ...]:

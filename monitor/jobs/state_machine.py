@@ -148,8 +148,10 @@ def hold(state: LedgerState, slot: Slot, epoch: int, seconds: float) -> Change:
     """Give the claim up, and keep the candidate ready until its change has been alerting for so many seconds."""
     job = held(state, epoch)
     assert job.alerting_since is not None
-    holding = replace(job, claim=None, attempts=0, promote_at=job.alerting_since + seconds)
-    left = Duration(max(job.alerting_since + seconds - slot.now, 0))
+    # A drift pages by itself. A shift only warns, and the schedule says nothing, so for those the hold is the page.
+    since = job.alerting_since if job.spec.trigger == "drifted" else slot.now
+    holding = replace(job, claim=None, attempts=0, alerting_since=since, promote_at=since + seconds)
+    left = Duration(max(since + seconds - slot.now, 0))
     detail = f"{job.candidate} is ready, and is pinned in {left} if the change lasts"
     return event("holding", job, detail), replace(state, job=None, waiting=holding)
 

@@ -61,7 +61,8 @@ class StoreStatus(msgspec.Struct, frozen=True):
 
 def store_status(store: Store) -> StoreStatus:
     state = store.state()
-    job, pause = state.job or state.waiting, state.paused(store.clock())
+    # Only a sync can run during a hold, and must not hide that the pin is about to move.
+    job, pause = state.holding or state.job or state.waiting, state.paused(store.clock())
     results = [result for result in (state.last, state.sync_failure) if result]
     return StoreStatus(
         version=state.pin,
@@ -69,7 +70,7 @@ def store_status(store: Store) -> StoreStatus:
         anchor=state.anchor,
         unaccepted=state.unaccepted,
         candidate=state.candidate,
-        job=job_status(store, job, waiting=state.job is None) if job else None,
+        job=job_status(store, job, waiting=job is state.waiting) if job else None,
         last_job=max(results, key=lambda result: result.time, default=None),
         paused=pause is not None,
         pause=pause,

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from monitor.jobs.triggers import work_due
+from monitor.store.records import JobSpec
 from tests.support.stores import Site, drifted, healthy
 
 WAIT = 1800
@@ -54,6 +55,30 @@ def test_the_wait_begins_again_for_a_change_that_replaced_the_one_which_alerted(
     site.later(2 * WAIT, np.vstack([healthy(1000), drifted(1500)]))
     assert site.later(WAIT - 60).pin == "v1"
     assert site.later(60).pin == "v2"
+
+
+def test_a_shift_pages_nobody_until_it_holds_so_its_wait_counts_from_then(site):
+    site.set_refit(triggers=["shifted"])
+    rows = healthy(1000, seed=4) + 2 * np.random.default_rng([0, 1]).normal(size=(3, 10))[0]
+    site.ask(site.send(rows[:600]), state="shifted")
+    assert site.later(2 * WAIT, rows[600:]).holding
+    assert site.later(WAIT - 60).pin == "v1"
+    assert site.later(60).pin == "v2"
+
+
+def test_a_sync_does_not_hide_a_hold(holding):
+    holding.submit(JobSpec("sync"))
+    job = holding.ok("status")["job"]
+    assert (job["phase"], job["promote_at"]) == ("holding", holding.state.holding.promote_at)
+
+
+def test_a_bare_promote_does_not_choose_between_an_unaccepted_pin_and_a_held_candidate(holding):
+    holding.later(WAIT)
+    holding.set_refit(cooldown=0)
+    holding.drift(drifted(1000, mixing=2))
+    code, _, error = holding.cli("promote")
+    assert (code, "v2 accepts the pin, and v3 pins the candidate" in error) == (2, True)
+    assert holding.ok("promote", "v2")["ended"][0]["version"] == "v3"
 
 
 def test_a_change_that_passes_ends_the_hold_at_once(holding):

@@ -103,6 +103,15 @@ def test_a_person_can_keep_the_pin_where_it_is(site, command):
     assert site.later(60, healthy(600)).pin == "v2"
 
 
+def test_accepting_the_pin_ends_a_return_that_is_in_hand(site):
+    site.clock.offset += 60
+    site.send(healthy(600))
+    site.runner().step()
+    assert site.state.job.spec.kind == "return"
+    site.ok("promote")
+    assert (site.later(60).pin, site.state.anchor, site.state.last.outcome) == ("v2", "v2", "cancelled")
+
+
 def test_a_return_leaves_a_persons_candidate_ready(site):
     site.fit(components=2)
     state = site.later(60, healthy(600))
