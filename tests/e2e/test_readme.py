@@ -33,7 +33,7 @@ def test_the_readme_leads_from_a_csv_to_a_rollback(kafka, tmp_path):
         watcher.ready()
         outputs = [project.run(*command).stdout for command in paged]
     assert ("v2 is pinned" in outputs[2], "v1 is pinned" in outputs[3]) == (True, True)
-    assert "Nothing has changed" in outputs[0]
+    assert "No change is outside" in outputs[0]
 
     printed = subprocess.check_output([sys.executable, "-c", blocks("python")[0]], cwd=tmp_path, text=True)
     assert re.match(r"v1 \d+ \['.*\.parquet'\]", printed)

@@ -52,9 +52,14 @@ def test_a_small_new_topic_is_the_first_group_and_healthy_rows_have_none(queries
 
 @pytest.mark.parametrize(("kind", "factor"), [("repeated", 1), ("zero", 0)])
 def test_one_row_many_times_is_one_group(queries, kind, factor):
-    (group,), chosen = planted(queries, 0, 0.1, factor * queries[1][:1])
+    (group,), chosen = planted(queries, 0, 0.03, factor * queries[1][:1])
     assert (group.kind, group.repeated) == (kind, True)
     assert group.share == pytest.approx(chosen.mean(), abs=0.005)
+
+
+def test_vectors_of_another_length_are_not_taken_for_a_surge(queries):
+    found = explained(queries[0], [Batch.of(Rows(queries[1][:3000] / 2))])
+    assert (found.finding, [group.kind for group in found.groups if group.kind == "surged"]) == ("broken", [])
 
 
 def test_a_known_topic_that_surges_is_a_group(queries):
@@ -128,6 +133,20 @@ def test_a_join_that_broke_for_every_row_has_no_segment(flights, tmp_path, start
     assert found.began.row == pytest.approx(start, abs=30)
 
 
+def test_a_brief_change_and_repeated_rows_are_given_their_true_size(flights, tmp_path):
+    table = flights[2].copy()
+    table.loc[3000:3999, "dep_delay"] += 5
+    found = explained_table(flights, table, tmp_path)
+    assert (found.began, found.passing_windows) == (None, 1)
+    found = explained_table(flights, flights[2].loc[np.repeat(np.arange(4000), 2)], tmp_path)
+    assert found.faults[0].startswith("50% of rows")
+
+
+def test_a_value_that_vanished_does_not_put_the_blame_on_the_others(flights, tmp_path):
+    found = explained_table(flights, flights[2][flights[2]["carrier"] != "UA"], tmp_path)
+    assert (found.features[0].feature, [each for each in found.segments if each.column == "carrier"]) == ("carrier", [])
+
+
 def test_a_small_segment_that_the_model_judges_is_named_with_its_feature(flights, tmp_path):
     model, table = monitor.fit(flights[1], segments=["carrier"]), flights[2].copy()
     table.loc[table["carrier"] == "VX", "dep_delay"] += 60
@@ -195,7 +214,7 @@ def test_the_command_shows_fields_of_a_topics_messages_and_nothing_else_keeps_th
     assert "[2J&lt;b&gt;" in (tmp_path / "explain.html").read_text()
     text = project.run("explain", "--show", "meta.query", "--since", "1700002000").stdout
     assert ("private" in text, "\x1b" in text, "1,000 rows that were read" in text) == (True, False, True)
-    assert "Nothing has changed" in project.run("explain", "--until", "1700001000").stdout
+    assert "No change is outside" in project.run("explain", "--until", "1700001000").stdout
     assert "querry" in project.run("explain", "--show", "querry", status=2).stderr
 
     with project.watcher() as watcher:

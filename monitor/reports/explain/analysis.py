@@ -34,7 +34,7 @@ class Analysis(NamedTuple):
 
 
 def analyse(model: Model, sample: RowSample, window_rows: int, detect: DetectConfig, fields: FieldReader) -> Analysis:
-    start, stop, verdict, window_rows = last_incident(model, sample.rows, window_rows, detect)
+    start, stop, verdict, window_rows, passing = last_incident(model, sample.rows, window_rows, detect)
     valid, rows = np.flatnonzero(sample.rows.valid_mask()), sample.rows.valid()
     # A change can begin late in the last window that passed.
     earliest, first, last = valid.searchsorted([start - window_rows, start, stop]).tolist()
@@ -43,6 +43,7 @@ def analyse(model: Model, sample: RowSample, window_rows: int, detect: DetectCon
         version=str(model.version),
         finding=verdict.finding,
         rows_read=len(sample.rows),
+        passing_windows=passing,
         rows=stop - start,
         began=None if verdict.finding == "healthy" else sample.position(start),
         from_first_row=start == 0,
@@ -75,8 +76,16 @@ def analyse(model: Model, sample: RowSample, window_rows: int, detect: DetectCon
     # Beside named numbers, the error says something about a vector only if the vector, or the whole row, is to blame.
     faulty = any(fault.kind != "invalid" and not fault.feature for fault in verdict.faults)
     grouped = not model.features.numbers or faulty or any(name in details for name, _ in model.features.vectors)
-    members = find_groups(model, rows.values[whole], columns.errors[whole]) if grouped else []
-    carriers = find_segments({name: (changed[name], spans[name]) for name in changed}, rows.categories, slice(earliest))
+    rescaled = any(fault.kind == "norm" for fault in verdict.faults)
+    members = find_groups(model, rows.values[whole], columns.errors[whole], rescaled) if grouped else []
+    # The detector knows its own segment columns better. And without earlier rows, a column whose mix has changed would
+    # have its remaining values blamed.
+    others = {
+        name: cells
+        for name, cells in rows.categories.items()
+        if name not in model.recipe.segments and (earliest or name not in details)
+    }
+    carriers = find_segments({name: (changed[name], spans[name]) for name in changed}, others, slice(earliest))
     found = replace(
         found,
         rows=stop - start,

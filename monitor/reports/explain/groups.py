@@ -37,11 +37,12 @@ class Members(NamedTuple):
     share_before: float | None = None
 
 
-def find_groups(model: Model, values: Array, errors: Array) -> list[Members]:
-    """The largest gain first. No row is in two groups."""
+def find_groups(model: Model, values: Array, errors: Array, rescaled: bool) -> list[Members]:
+    """The largest gain first. No row is in two groups. Rows that are `rescaled` fall in the wrong clusters."""
     free, groups = np.ones(len(values), dtype=bool), []
     # Each search begins once the one before has taken its rows out of `free`.
-    for group in chain(_repeated(model, values), _new(model, values, errors, free), _surged(model, values, free)):
+    surged = () if rescaled else _surged(model, values, free)
+    for group in chain(_repeated(model, values), _new(model, values, errors, free), surged):
         free[group.rows] = False
         groups.append(group)
     return sorted(groups, key=lambda group: (group.share_before or 0) * len(values) - len(group.rows))
@@ -49,7 +50,7 @@ def find_groups(model: Model, values: Array, errors: Array) -> list[Members]:
 
 def _repeated(model: Model, values: Array) -> Iterator[Members]:
     if signal := model.baseline.signal(Duplicates):
-        keys, usual = signal.encode(Rows(values), np.empty(0)), float(signal.limits.at(len(values)).high[0, ONE_ROW])
+        keys, usual = signal.encode(Rows(values), np.empty(0)), float(signal.limits.at(len(values)).centre[0, ONE_ROW])
     else:
         keys, usual = np.array([hash(row.tobytes()) for row in values]), 0
     distinct, counts = np.unique(keys, return_counts=True)

@@ -68,6 +68,7 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     version: str  # that the rows were compared with
     finding: State
     rows_read: int
+    passing_windows: int  # that were unhealthy too briefly to alert, where there is no incident
     rows: int  # of the incident, or all that were read if none was found
     began: Position | None  # None if nothing changed
     from_first_row: bool  # so it may have begun before the rows that were read

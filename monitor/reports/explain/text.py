@@ -36,8 +36,13 @@ def explanation_lines(found: Explanation) -> Iterator[str]:
 
 
 def headline(found: Explanation) -> str:
+    if found.began is None and found.passing_windows:
+        return (
+            f"No lasting change is outside {found.version}'s limits in the {found.rows_read:,} rows that were read. "
+            f"Windows that were outside them briefly: {found.passing_windows:,}; `driftmon backtest` describes each."
+        )
     if found.began is None:
-        return f"Nothing has changed: the {found.rows_read:,} rows that were read fit {found.version}."
+        return f"No change is outside {found.version}'s limits in the {found.rows_read:,} rows that were read."
     state = "within the limits" if found.finding == "healthy" else found.finding
     span = f"a span of {found.rows:,} of the {found.rows_read:,} rows that were read"
     return f"Against {found.version}: {state}, over {span}."
@@ -64,7 +69,7 @@ def when(at: Position) -> str:
 
 
 def feature_figures(change: FeatureChange) -> Iterator[str]:
-    yield f"since {when(change.began)}"
+    yield f"{f'{change.feature} over all rows, ' * bool(change.histogram)}since {when(change.began)}"
     if change.before and change.after:
         means, deviations = ((getattr(change.before, of), getattr(change.after, of)) for of in ("mean", "sd"))
         yield "mean {} → {}; standard deviation {} → {}".format(*(format_number(v, 4) for v in (*means, *deviations)))
