@@ -103,7 +103,7 @@ groups:
             driftmon_segment_score and on (namespace, monitor, instance) driftmon_state{state=~"shifted|drifted|broken"} == 1
           )
       # A change whose error hovers at the limit stays one alert: it is a drift until an hour after the error was over.
-      # A candidate that is about to be pinned always pages, whatever requested it.
+      # A candidate that is about to be pinned always pages, whatever requested it. A routine sync can hide it briefly.
       - record: driftmon:drifted
         expr: |
           group by (namespace, monitor) (
@@ -111,7 +111,7 @@ groups:
             or last_over_time(driftmon:drifted_version[1h:2m])
               and on (namespace, monitor, version) driftmon_model_info
               and on (namespace, monitor) driftmon:moved
-            or driftmon_job_info{phase="holding"}
+            or last_over_time(driftmon_job_info{phase="holding"}[2m])
           )
           unless driftmon:broken
       - record: driftmon:shifted

@@ -31,7 +31,6 @@ def test_the_runbooks_driftmon_commands_work_against_a_live_daemon(kafka, tmp_pa
 
         # What the alert would have found, by the reason that its command gives.
         arrange = {"reviewed": propose, "fitted on an outage": propose, "stuck": leave_a_job_with_no_worker}
-        arrange["the new catalogue is here to stay"] = propose
         commands.sort(key=lambda command: "stuck" in command)
         reasons = []
         for command in commands:
@@ -43,7 +42,10 @@ def test_the_runbooks_driftmon_commands_work_against_a_live_daemon(kafka, tmp_pa
             done = subprocess.run(script, cwd=tmp_path, env=os.environ | ENVIRONMENT, capture_output=True, text=True)
             assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
             assert done.stdout, command
-            reasons += [reason] * bool(reason)
+            if "$(pinned)" in command:  # no automatic refit has run, so there is nothing to record
+                assert f"{shop.json('status')['version']} is pinned and accepted already" in done.stdout
+            elif reason:
+                reasons.append(reason)
 
         assert set(reasons) <= {entry["reason"] for entry in shop.json_lines("history")}
         pinned = shop.json("status")

@@ -156,6 +156,9 @@ SCENARIOS = {
     "a candidate for one keyed replica is about to be pinned": Scenario(
         replica("drifted", error=3, metrics=job("holding", -13 * HOUR)) | OTHERS, ("Drifted",)
     ),
+    "routine syncs come between the scrapes of a held candidate": having(
+        {'job_info{kind="refit",phase="holding"}': "1 1 stale " * 20}, "Drifted"
+    ),
     "a job goes on after a long hold": having(job("running", -25 * HOUR) | {"job_promote_timestamp_seconds": 0}),
     "shifted": Scenario(three("shifted", t2=5), ("Shifted",)),
     "a category's value surges": Scenario(three("shifted", metrics=outside(0.5, 0.3, 0.4)), ("Shifted",)),

@@ -18,6 +18,8 @@ _CONTRAST = 3
 _SLIGHT = 0.02
 # and the other rows are at least this share: with fewer, nearly everything moved.
 _LEAST_REST = 0.2
+# Without earlier rows, a few segments that always differed can be picked to cancel a change. So they must be few.
+_LEAST_REST_UNPAIRED = 0.6
 # A column that goes with the guilty one has some contrast too. It is named only with this share of the best.
 _NEARLY = 0.8
 _LEAST_ROWS = 20
@@ -89,6 +91,6 @@ def _carriers(after: Array, before: Array, training: Array | None) -> tuple[floa
     rest = after.sum(axis=0) - after[common[order]].cumsum(axis=0)
     rest_moved = distance(rest, rest_before)
     contrast = np.minimum.accumulate(moved[order]) / np.maximum(rest_moved, _SLIGHT)
-    contrast *= rest.sum(axis=1) >= _LEAST_REST * after.sum()
+    contrast *= rest.sum(axis=1) >= (_LEAST_REST if before.any() else _LEAST_REST_UNPAIRED) * after.sum()
     contrast *= rest_moved < distance(after.sum(axis=0), whole_before) / 2
     return (float(contrast.max()), common[order[: contrast.argmax() + 1]].tolist()) if len(contrast) else (0, [])
