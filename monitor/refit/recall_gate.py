@@ -65,6 +65,9 @@ def recall(candidate: Model, parent: Model, stored: Mapping[str, StoredSample], 
             means.append(sum(recalls.values()) / len(recalls))
         floors.append((list(searches.values()), means[0] - tolerance))
         passed &= means[1] >= means[0] - tolerance
+        if each.stand_in:  # no later measurement would show a loss here, so no gain on live rows makes up for one
+            floors.append(([searches["stored"]], figures[f"{name}.parent.stored"] - tolerance))
+            passed &= recalls["stored"] >= floors[-1][1]
         # The mean may hide a fall for one kind of query behind a gain for the other, so both are told.
         labels = {"stored": "rows from before the drift" if each.stand_in else "stored rows", "live": "live rows"}
         apart = [f"{figures[f'{name}.parent.{kind}']:.2f} to {recalls[kind]:.2f} on {labels[kind]}" for kind in recalls]

@@ -3,7 +3,11 @@ import sys
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
+import monitor
+from monitor.refit.recall_gate import StoredSample, recall
+from monitor.schema.rows import Rows
 from monitor.store.reader import load
 from tests.support.factors import named
 from tests.support.stores import Site, drifted, healthy
@@ -48,3 +52,14 @@ def test_the_k_that_the_gate_names_is_the_fewest_that_pass(tmp_path):
         site.work()
         assert site.state.pin == pin, site.state.last.detail
     assert load(site.store).k == k > 3
+
+
+@pytest.mark.parametrize(("stand_in", "result"), [(True, "failed"), (False, "passed")])
+def test_a_gain_on_live_rows_makes_up_for_no_loss_that_would_stay_unseen(stand_in, result):
+    old, new = healthy(2000), 3 * drifted(2000)
+    parent, candidate = (monitor.fit(rows, components=4) for rows in (old, np.vstack([old, new])))
+    stored = {"index": StoredSample(old, "l2", stand_in)}
+    figures = recall(candidate, parent, stored, Rows(new), 1).figures
+    falls = [figures[f"index.parent.{kind}"] - figures[f"index.candidate.{kind}"] for kind in ("stored", "live")]
+    assert falls[0] > falls[1]
+    assert recall(candidate, parent, stored, Rows(new), (falls[0] + np.mean(falls)) / 2).result == result

@@ -240,3 +240,40 @@ def test_columns_can_be_added_to_a_pinned_table_and_taken_away(place):
             assert place.run(query) == [(dict.fromkeys(columns, 3),)]
     with pytest.raises(InputError, match="no column 'tenants'"):
         place.target(columns=["tenants"]).check(model().features, "store-a")
+
+
+@pytest.mark.parametrize(
+    "migration",
+    [
+        "tenant TYPE varchar(50)",
+        "tenant TYPE int USING tenant::int",
+        "tenant TYPE jsonb USING tenant::jsonb",
+        "id TYPE int",
+        "id TYPE uuid USING md5(id::text)::uuid",
+    ],
+)
+def test_a_column_that_changes_type_is_followed(place, migration):
+    place.run("ALTER TABLE items ADD tenant varchar(20); UPDATE items SET tenant = id % 5")
+    followed = Followed(place, columns=["tenant"])
+    followed.target.publish(followed.generation, fence(2))
+    place.run("GRANT SELECT ON items_projected TO PUBLIC; DELETE FROM items WHERE id = 3")
+    place.run(f"ALTER TABLE items ALTER {migration}")
+    assert followed.refresh().behind
+    followed.target.sync(model(), followed.generation, fence(3))
+    followed.assert_current()
+    query = "SELECT id, tenant, pg_typeof(id)::text, pg_typeof(tenant)::text FROM {} ORDER BY id"
+    assert place.run(query.format("items_projected")) == place.run(query.format("items"))
+    assert place.run("SELECT has_table_privilege('public', 'items_projected', 'SELECT')") == [(True,)]
+    assert place.run("SELECT count(*) FROM pg_indexes WHERE tablename = 'items_projected_v1'") == [(3,)]
+
+
+def test_a_long_carried_text_stops_nothing_and_a_filter_uses_its_index(place):
+    place.run("ALTER TABLE items ADD title varchar; UPDATE items SET title = id")
+    followed = Followed(place, columns=["title"])
+    place.run(
+        "UPDATE items SET title = (SELECT string_agg(md5(n::text), '') FROM generate_series(1, 2000) n) WHERE id = 1"
+    )
+    followed.assert_current()
+    assert place.run("SELECT length(title) FROM items_projected_v1 WHERE id = 1") == [(64_000,)]
+    place.run(f"ALTER DATABASE {place.database} SET enable_seqscan = off")
+    assert "title_idx" in str(place.run("EXPLAIN SELECT id FROM items_projected_v1 WHERE title = '7'"))

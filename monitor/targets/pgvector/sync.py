@@ -6,7 +6,7 @@ rows of the snapshot that the table lacks are loaded. That is the first build, r
 
 import logging
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from itertools import islice
 
@@ -22,14 +22,19 @@ from monitor.targets.base import Fence
 from monitor.targets.pgvector.binary_copy import Copied, copy_out
 from monitor.targets.pgvector.database import Database, compose
 from monitor.targets.pgvector.fencing import FencedRelations
-from monitor.targets.pgvector.raw import Raw
+from monitor.targets.pgvector.raw import Raw, Relation
 from monitor.targets.pgvector.tables import CURSOR_COLUMNS, LACKING, SAME_ROW, Cursor, Encoded, VersionTables
+from monitor.targets.pgvector.view import view_lifted
 from monitor.targets.project import SHOWN_IDS, check_counts, check_sample, nothing_projected, tolerance
 
 log = logging.getLogger(__name__)
 
 _BATCHES_A_SHARD = 8
 _SAMPLED_ROWS = 256
+# A B-tree refuses a value over about 2,700 bytes, and so one row would stop all the others.
+_METHODS = {"text": "spgist", "varchar": "spgist", "citext": "hash", "bytea": "hash", "jsonb": "gin", "tsvector": "gin"}
+_INDEXES_ON = """SELECT indexrelid::regclass::text FROM pg_index
+    JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0] WHERE indrelid = {oid} AND attname = {name}"""
 _OPERATORS = {"l2": "vector_l2_ops", "cosine": "vector_cosine_ops", "inner_product": "vector_ip_ops"}
 
 
@@ -101,7 +106,7 @@ class Sync:
 
     def _index_column(self, name: str) -> None:
         kind, declared = self._raw.table.columns[name]
-        method = "gin" if kind.startswith("_") or kind in ("jsonb", "tsvector") else "btree"
+        method = "gin" if kind.startswith("_") else _METHODS.get(kind, "btree")
         try:
             query = f"CREATE INDEX ON {{table}} USING {method} ({{name}}); ANALYZE {{table}} ({{name}})"
             self._change(query, name=sql.Identifier(name))
@@ -112,15 +117,31 @@ class Sync:
     def _match_columns(self, suffix: str) -> None:
         found, source = self._relations.find(suffix), self._raw.table
         assert found
+        if self._raw.id not in found.columns:
+            raise InputError(
+                f"{found.name} was made with another `id` than {self._raw.id!r}; "
+                f"give target {self._config.name!r} a new `output`"
+            )
         for name in self._raw.id, *self._raw.carried:
-            if name != self._raw.id and name not in found.columns:
-                parts = {"name": sql.Identifier(name), "type": sql.SQL(source.columns[name][1])}  # quoted by the server
-                self._run("ALTER TABLE {found} ADD COLUMN {name} {type}", found=found.quoted, **parts)
-            elif found.columns.get(name) != source.columns[name]:
-                raise InputError(
-                    f"the column {name!r} of {source.name} has changed since {found.name} was made; "
-                    "`driftmon refit` makes a new table"
-                )
+            declared = sql.SQL(source.columns[name][1])  # the server has quoted it
+            parts = {"found": found.quoted, "name": sql.Identifier(name), "type": declared}
+            if name not in found.columns:
+                self._run("ALTER TABLE {found} ADD COLUMN {name} {type}", **parts)
+            elif found.columns[name] != source.columns[name]:
+                with view_lifted(self._relations, self.tables.version, self._fence):
+                    self._retype(found, name, parts)
+
+    def _retype(self, found: Relation, name: str, parts: Mapping[str, object]) -> None:
+        """Follow a migration of the raw table. Values that cannot be cast are dropped, and loaded again."""
+        if name != self._raw.id and found.columns[name][0] != self._raw.table.columns[name][0]:
+            for (index,) in self._run(_INDEXES_ON, oid=found.oid, name=name):  # the new type may need another kind
+                self._run("DROP INDEX {index}", index=sql.SQL(index))
+        alter = "ALTER TABLE {found} ALTER {name} TYPE {type}"
+        try:
+            self._run(f"SAVEPOINT retype; {alter}", **parts)
+        except (errors.DatatypeMismatch, errors.DataError):
+            emptied = "DELETE FROM {found};" * (name == self._raw.id)
+            self._run(f"ROLLBACK TO retype; {emptied} {alter} USING NULL, ALTER digest TYPE bigint USING 0", **parts)
 
     def _lock(self) -> None:
         """This sync does all that a refresh would, so it ends one that does not finish soon."""
