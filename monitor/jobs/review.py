@@ -11,7 +11,7 @@ from monitor.jobs import state_machine
 from monitor.jobs.lease import identity
 from monitor.refit.policy import may_return, proposal_may_lapse, wait_is_over
 from monitor.refit.readback import Readback
-from monitor.refit.review import anchor_fits, changed, judge_each, newest_windows
+from monitor.refit.review import anchor_fits, changed, hides_a_fault, judge_each, newest_windows
 from monitor.refit.settings import LoopSettings
 from monitor.store.ledger import Transition
 from monitor.store.records import Job, JobSpec, LedgerState, Outcome
@@ -32,22 +32,25 @@ def review(
     pinned, triggers = judge_each(pin, windows, settings.detect), settings.refit.triggers
     anchored = under(state.anchor) if state.anchor and may_return(state, settings.refit, now) else None
     if anchored and anchor_fits(anchored, pinned, triggers, state.refreshed):
-        _request_return(store, state, needs, anchored[-1])
+        _request_return(store, state, needs, f"{state.anchor} fits the newest rows again: {anchored[-1].describe()}")
+    elif anchored and hides_a_fault(anchored, pinned):
+        reason = f"{state.anchor} finds a fault that {state.pin} does not: {anchored[-1].describe()}"
+        _request_return(store, state, needs, reason)
     elif job and job.candidate:
         if not any(changed(verdict, job.spec.trigger) for verdict in pinned):
             store.ledger.append(_end(job, "dismissed", f"the change has passed, so {state.pin} stays", pinned))
-        elif wait_is_over(job, now):
+        elif wait_is_over(job, now) and not any(verdict.finding == "broken" for verdict in anchored or ()):
             return job if _still_called_for(store, job, pinned, under(job.candidate)) else None
     elif proposal_may_lapse(state, settings.refit) and all(verdict.finding == "healthy" for verdict in pinned):
         store.ledger.append(partial(state_machine.withdraw, seen=state, actor=identity("runner")))
     return None
 
 
-def _request_return(store: Store, state: LedgerState, needs: tuple[str, ...], verdict: Verdict) -> None:
+def _request_return(store: Store, state: LedgerState, needs: tuple[str, ...], reason: str) -> None:
     assert state.anchor
     spec, record = JobSpec("return", "recovered", state.anchor, needs=needs), store.describe(state.anchor, state)
     request = partial(state_machine.request_return, seen=state, spec=spec, record=record, actor=identity("runner"))
-    store.ledger.append(partial(request, reason=f"{state.anchor} fits the newest rows again: {verdict.describe()}"))
+    store.ledger.append(partial(request, reason=reason))
 
 
 def _still_called_for(store: Store, job: Job, pinned: Sequence[Verdict], candidate: Sequence[Verdict]) -> bool:

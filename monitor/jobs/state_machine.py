@@ -65,7 +65,7 @@ def request_return(
     """Begin the return to the anchor, in place of any refit that waits, unless a person has acted meanwhile."""
     if state.job or not spec.version or (state.pin, state.anchor, state.pause) != (seen.pin, seen.anchor, seen.pause):
         return None
-    ended, state = cancel_jobs(state, slot, [state.waiting], f"{spec.version} fits again (job {slot.number})")
+    ended, state = cancel_jobs(state, slot, [state.waiting], f"the pin returns to {spec.version} (job {slot.number})")
     job = new_job(state, slot, spec, actor, reason)
     after = replace(state, job=job, versions={spec.version: record, **state.versions})
     return replace(event("requested", job, "return"), ended=ended), pins.release_unneeded(after, slot.now)
@@ -204,7 +204,7 @@ def _pinning(state: LedgerState, job: Job) -> tuple[Outcome, str]:
     if job.spec.kind == "accept":
         return "accepted", f"{detail}, with the same axes and projections, and limits that take those rows in"
     if pins.returns(state, job):
-        return "returned", f"{detail}, since it fits the newest rows again"
+        return "returned", f"{detail}: {job.reason if job.spec.kind == 'return' else 'it fits the newest rows again'}"
     return "rolled_back" if job.spec.kind == "rollback" else "promoted", detail
 
 

@@ -75,6 +75,8 @@ class RefitPipeline:
         self._parent = store.model(store.pin(state), state)
         self._anchor = store.model(state.anchor, state) if state.anchor and state.unaccepted else self._parent
         self._automatic = spec.trigger != "person"
+        # A fault that grows by steps is small beside each parent, and shows only against the anchor.
+        self._references = [self._parent, self._anchor] if self._automatic and state.unaccepted else [self._parent]
 
     def run(self) -> Passed | Declined | Deferred:
         read, spec, newest = self._read, self._spec, self._newest
@@ -83,7 +85,7 @@ class RefitPipeline:
         lasting = self._weigh(gates.persistent(self._parent, read.held_out, newest, spec.trigger, self._settings))
         if lasting.result == "failed" and newest.finding != "broken":
             return Declined((lasting,), "dismissed", lasting.detail)
-        found = (lasting, self._weigh(gates.quality(self._parent, read.rows, newest, self._settings)))
+        found = (lasting, self._weigh(self._quality()))
         if found[-1].result == "failed":
             return self._rejected(found)
         if read.unsettled and spec.trigger in ("drifted", "shifted") and spec.deferrals < MAX_DEFERRALS:
@@ -120,13 +122,24 @@ class RefitPipeline:
         rows = self._read.training
         if "quality" in self._spec.overrides:
             return rows
-        return only_found(self._parent, rows, self._settings, ("healthy", "shifted", "drifted"))
+        for model in self._references:
+            rows = only_found(model, rows, self._settings, ("healthy", "shifted", "drifted"))
+        return rows
 
     @cached_property
     def _stored(self) -> dict[str, recall_gate.StoredSample]:
         earlier = partial(earlier_rows, self._readback, self._settings, self._parent, self._state, self._read.ranges)
         features, step = self._parent.features, self._observer.step
         return recall_gate.sample_targets(self._targets, features, len(self._live), earlier, step)
+
+    def _quality(self) -> Gate:
+        read, settings = self._read, self._settings
+        newest = (judge(model, read.held_out, settings.detect) for model in self._references)
+        found = [
+            gates.quality(model, read.rows, verdict, settings)
+            for model, verdict in zip(self._references, newest, strict=True)
+        ]
+        return next((gate for gate in found if gate.result == "failed"), found[0])
 
     def _anchor_fits(self) -> bool:
         verdict = judge(self._anchor, self._read.held_out, self._settings.detect)

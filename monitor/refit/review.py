@@ -56,6 +56,13 @@ def anchor_fits(anchor: Sequence[Verdict], pin: Sequence[Verdict], triggers: Seq
     return all(changed(verdict, "drifted") for verdict in pin) or (not refreshed and all(map(_well_inside, anchor)))
 
 
+def hides_a_fault(anchor: Sequence[Verdict], pin: Sequence[Verdict]) -> bool:
+    """Whether the pin, which may have learnt a fault's beginnings, lets pass what the anchor calls broken."""
+    return all(verdict.finding == "broken" for verdict in anchor) and any(
+        verdict.finding != "broken" for verdict in pin
+    )
+
+
 def _well_inside(verdict: Verdict) -> bool:
     """Hysteresis: an error that hovers about its limit must not move the pin to and fro."""
     error = verdict.readings["error"]

@@ -35,7 +35,8 @@ class World:
         return self.stored(count) + (centre + self._random.normal(size=(count, 2))) @ plane
 
     def _plane(self):
-        return self._random.normal(size=(2, WIDTH))
+        """Of one size, since rows whose norm changed would be broken and not drifted."""
+        return np.linalg.qr(self._random.normal(size=(WIDTH, 2)))[0].T * WIDTH**0.5
 
 
 class Feeder:

@@ -157,7 +157,24 @@ def test_an_incident_is_flagged_under_an_automatic_version_as_under_the_anchor(a
     zeroed = with_column(rows, "distance", column(rows, "distance") * (random.random(len(rows)) > 0.3))
     windows = play(airline, slow[20_000:32_000], zeroed)
     assert (windows[11]["version"], windows[11]["state"]) == ("v2", "healthy")
-    assert [(window["version"], window["finding"] != "healthy") for window in windows[12:]] == [("v2", True)] * 10
+    assert [window["finding"] != "healthy" for window in windows[12:]] == [True] * 10
+
+
+@pytest.mark.parametrize("fault", ["zeros", "scale"])
+def test_a_fault_that_grows_by_steps_is_broken_as_under_the_anchor_and_never_learnt(airline, flights, fault):
+    def step(number, size):
+        rows = flights[20_000 + 10_000 * number :][:10_000]
+        if fault == "scale":
+            return with_column(rows, "distance", column(rows, "distance") * size)
+        kept = np.random.default_rng(number).random(len(rows)) > size
+        rows = with_column(rows, "distance", column(rows, "distance") * kept)
+        return with_column(rows, "arr_delay", column(rows, "arr_delay") + 90)
+
+    sizes = [0.05, 0.1, 0.2] if fault == "zeros" else [1.6, 2.6, 4.2, 7]
+    windows = play(airline, *(step(*each) for each in enumerate(sizes)), rate=2)
+    assert when(windows[:-10], "promote")
+    assert not when(windows[-10:], "refit")
+    assert [window["state"] for window in windows[-4:]] == ["broken"] * 4
 
 
 @pytest.fixture(scope="module")
