@@ -54,6 +54,9 @@ class PublicFetcher:
             chunks.append(Chunk(each.partition, span, consumer.highwater(each), messages))
         return chunks
 
+    def restart(self) -> None:
+        self._next = {}
+
     def close(self) -> None:
         self._consumer.close()
 

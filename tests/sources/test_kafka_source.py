@@ -164,6 +164,16 @@ def test_a_rebalance_goes_back_to_the_commits_and_hands_on_their_notes(topic):
     assert len(first.drained()) == 10
 
 
+def test_an_idle_partition_holds_up_nothing_after_going_back_to_the_commits(topic, caplog):
+    stream = topic(2)
+    stream.send(numbered(5), partitions=[0] * 5)
+    follower = stream.follow()
+    follower.drained()
+    follower.source.rewind()
+    assert follower.read(10).values == numbered(5) * 2
+    assert "give no messages" not in caplog.text
+
+
 def test_a_partition_added_later_is_read_from_its_beginning(topic, kafka):
     stream = topic()
     quick = {"topic.metadata.refresh.interval.ms" if stream.client == "confluent" else "metadata.max.age.ms": 300}

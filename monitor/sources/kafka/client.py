@@ -77,6 +77,9 @@ class Fetcher(Protocol):
         A partition whose error can be retried gives nothing. Any other error raises Unavailable.
         """
 
+    def restart(self) -> None:
+        """For a new reader, which must be told of each partition's end again."""
+
     def close(self) -> None: ...
 
 

@@ -63,6 +63,7 @@ class GroupMember:
             self.client.commit(unsent)
 
     def rewind(self) -> None:
+        self._fetcher.restart()
         self._reader = Reader(self._fetcher, self._offsets, self._committed_offsets(), self._budget)
 
     def backlog(self) -> Backlog:

@@ -41,6 +41,7 @@ class ConfluentFetcher:
         self.throttled_until = 0.0
         self._config, self._topic, self._live, self._handles = config, config.topic, live, Handles(config)
         self._damaged: dict[int, int] = {}  # offsets passed over so far, where a partition is in a corrupt batch
+        self._next: dict[int, int] = {}  # the offset that the library will deliver next, in each partition that it has
         self._count = 1
         self._connect(FetchSize())
 
@@ -54,6 +55,10 @@ class ConfluentFetcher:
             count = min(self._count, sum(len(span) for span in wanted.values()) or 1)
             return self._chunks(wanted, self._consume(count, timeout, behind))
 
+    def restart(self) -> None:
+        """The library tells of an end once for each assignment."""
+        self._next = {}
+
     def close(self) -> None:
         with suppress(KafkaException):
             self._consumer.close()
@@ -64,7 +69,7 @@ class ConfluentFetcher:
         fixed = {"message.max.bytes": 1000, "statistics.interval.ms": STATISTICS_MS}
         fixed_callbacks = {"stats_cb": size.observe, "throttle_cb": self._on_throttle}
         self._consumer, self._size = self._handles.build(Consumer, settings, fixed | fixed_callbacks), size
-        self._next: dict[int, int] = {}  # the offset that the library will deliver next, in each partition that it has
+        self.restart()
         self._paused: set[int] = set()
 
     def _on_throttle(self, event: Any) -> None:

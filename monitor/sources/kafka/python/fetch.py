@@ -54,6 +54,9 @@ class PythonFetcher:
         with self._net.explaining():
             return self._fetch(wanted, timeout, behind)
 
+    def restart(self) -> None:
+        """Every answer tells the ends."""
+
     def close(self) -> None:
         self._net.close()
 
