@@ -111,7 +111,7 @@ groups:
             or last_over_time(driftmon:drifted_version[1h:2m])
               and on (namespace, monitor, version) driftmon_model_info
               and on (namespace, monitor) driftmon:moved
-            or last_over_time(driftmon_job_info{phase="holding"}[2m])
+            or last_over_time(driftmon_job_info{phase="holding"}[2m]) and on (namespace, monitor, instance) driftmon_job_info
           )
           unless driftmon:broken
       - record: driftmon:shifted

@@ -80,7 +80,7 @@ class Grafana:
 
 
 def test_a_drift_pages_once_and_every_panel_has_data(kafka, tmp_path):
-    shop = Shop(tmp_path, kafka, HELD | {"directory": str(tmp_path)})
+    shop = Shop(tmp_path, kafka, HELD | {"directory": str(tmp_path), "sample": "corpus"})
     with (
         shop.watcher() as watcher,
         alertmanager(tmp_path / "alertmanager", read("prometheus/alertmanager.yaml")) as manager,

@@ -157,7 +157,11 @@ SCENARIOS = {
         replica("drifted", error=3, metrics=job("holding", -13 * HOUR)) | OTHERS, ("Drifted",)
     ),
     "routine syncs come between the scrapes of a held candidate": having(
-        {'job_info{kind="refit",phase="holding"}': "1 1 stale " * 20}, "Drifted"
+        {
+            'job_info{kind="refit",phase="holding"}': "1 1 stale " * 20,
+            'job_info{kind="sync",phase="running"}': "stale stale 1 " * 20,
+        },
+        "Drifted",
     ),
     "a job goes on after a long hold": having(job("running", -25 * HOUR) | {"job_promote_timestamp_seconds": 0}),
     "shifted": Scenario(three("shifted", t2=5), ("Shifted",)),

@@ -114,7 +114,7 @@ spec:
           or last_over_time(driftmon:drifted_version[1h:2m])
             and on (namespace, monitor, version) driftmon_model_info
             and on (namespace, monitor) driftmon:moved
-          or last_over_time(driftmon_job_info{phase="holding"}[2m])
+          or last_over_time(driftmon_job_info{phase="holding"}[2m]) and on (namespace, monitor, instance) driftmon_job_info
         )
         unless driftmon:broken)
         and on (monitor) label_replace(vector(1), "monitor", `MONITOR`, "", "")
