@@ -69,7 +69,7 @@ def _cells(entry: IndexEntry, now: float) -> list[object]:
         entry.name if failed else tag("a", entry.name, href=monitor_link(entry.name)),
         toned(entry.state, "drifted" if failed else None),
         unbroken(ago(entry.since, now)) if entry.since else None,
-        unbroken(entry.version or "none"),
+        unbroken(entry.version or ""),
         ", ".join(entry.top_features[:3]),
         join(*(tag("p", text) for text in entry.attention)),
     ]

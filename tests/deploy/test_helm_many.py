@@ -8,7 +8,7 @@ from monitor.config.load import ConfigFile
 from tests.services.kubernetes import Refused, call
 from tests.services.prometheus import prometheus, promtool
 from tests.services.tools import eventually
-from tests.support.manifests import CHART, DEPLOY, of_kind, read
+from tests.support.manifests import CHART, DEPLOY, helm, of_kind, read
 from tests.support.traffic import Traffic, fitted_project
 
 
@@ -38,6 +38,18 @@ def test_each_monitor_gets_a_file_and_rules_of_its_own(tmp_path):
         assert all(f"`{name}`" in each["expr"] for each in rule["spec"]["groups"][0]["rules"])
         (tmp_path / "rules").write_text(yaml.safe_dump(rule["spec"]))
         promtool("check", "rules", tmp_path / "rules")
+
+
+def test_the_watchers_memory_limit_has_room_for_many_backlogs():
+    def limit(objects):
+        (container,) = of_kind("Deployment", objects)[0]["spec"]["template"]["spec"]["containers"]
+        return container["resources"]["limits"]["memory"]
+
+    assert list(map(limit, [helm(), render(), render("watcher.resources.limits.memory=3Gi")])) == [
+        "384Mi",
+        "1Gi",
+        "3Gi",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,11 @@ spec:
             {{- if eq $role "worker" }}
             - secretRef: {name: {{ include "driftmon.workerSecret" $ }}, optional: {{ not $own.secret.name }}}
             {{- end }}
-          resources: {{ toJson $own.resources }}
+          {{- $resources := deepCopy ($own.resources | default dict) }}
+          {{- if and (eq $role "watcher") $resources.limits (not $resources.limits.memory) }}
+          {{- $_ := set $resources.limits "memory" (empty $.Values.monitors | ternary "384Mi" "1Gi") }}
+          {{- end }}
+          resources: {{ toJson $resources }}
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
