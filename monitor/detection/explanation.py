@@ -9,6 +9,7 @@ from monitor.detection.window import Window
 _MOST_FAULTS, _MOST_BLAMED = 50, 10
 # These replace whole rows, and so move every feature at once.
 _OF_WHOLE_ROWS = ("duplicates", "zero_vectors", "norm")
+_REPEATS_TO_CAUSE = {"stuck": 0.9, "spike": 0.14}
 
 Over = Sequence[tuple[Signal, Statistic]]
 
@@ -18,15 +19,21 @@ def explain(window: Window, over: Over, checked: Sequence[Fault]) -> tuple[tuple
     signatures = [fault for signal, statistic in reversed(over) for fault in signal.faults(window, statistic)]
     checked = [fault for fault in checked if not any(signal.excuses(fault, statistic) for signal, statistic in over)]
     absent = [fault for fault in checked if fault.kind in ("invalid", "missing")]
-    if whole := [fault for fault in signatures if fault.kind in _OF_WHOLE_ROWS]:
+    if whole := [fault for fault in signatures if _explains_all(fault, [*checked, *signatures])]:
         faults = [*absent, *(fault for fault in whole if fault.kind == whole[0].kind)]
         return tuple(faults[:_MOST_FAULTS]), ()
     # One fault for each feature. A swap looks like two changes of units, so it comes before the checks.
     first: dict[tuple[str | None, bool], Fault] = {}
     for fault in sorted([*checked, *signatures], key=lambda fault: fault.kind != "swapped"):
         first.setdefault((fault.feature, fault.kind == "invalid"), fault)
-    faults = list(first.values())
+    faults = sorted(first.values(), key=lambda fault: fault.kind == "duplicates")
     return tuple(faults[:_MOST_FAULTS]), _blame(window, over, faults)
+
+
+def _explains_all(fault: Fault, faults: Sequence[Fault]) -> bool:
+    """Columns that are stuck, or spike in more rows than repeat, are the cause of repeats and not their effect."""
+    needs = max((_REPEATS_TO_CAUSE.get(other.kind, 0) for other in faults), default=0)
+    return fault.kind in _OF_WHOLE_ROWS and (fault.kind != "duplicates" or fault.value >= needs)
 
 
 def _blame(window: Window, over: Over, faults: Sequence[Fault]) -> tuple[Blame, ...]:

@@ -33,7 +33,7 @@ _FORECAST_WEIGHT = 7.0
 # No upper end is below this, so that a handful of odd rows in a thousand is no change.
 _RAREST = 0.001
 # Tests that are no mean over rows are only roughly binomial. Without this room, 1% of shuffled windows failed one.
-_SLACK = 0.025
+SLACK = 0.025
 _FEWEST_WINDOWS = 4
 # A short training set has not shown its slow variation: this many rows double the overdispersion.
 _SHORT_TRAINING = 1000
@@ -98,8 +98,8 @@ class ShareLimits(Stored, frozen=True):
                 # How often values repeat depends on the order of rows. Traffic that is better mixed is no change.
                 mixed = shares(codes[np.resize(shuffled, (8, min(size, SAMPLE_ROWS)))]).values.mean(axis=0)
                 wider = (
-                    np.minimum(low, np.minimum(mixed, centre) - _SLACK),
-                    np.maximum(high, np.maximum(mixed, centre) + _SLACK),
+                    np.minimum(low, np.minimum(mixed, centre) - SLACK),
+                    np.maximum(high, np.maximum(mixed, centre) + SLACK),
                 )
                 low, high = np.where(design.linear, [low, high], np.clip(wider, 0, 1))
             tables.append([centre, low, high, dispersion])
@@ -155,10 +155,9 @@ class ShareLimits(Stored, frozen=True):
 
 def z_scores(shares: Array, interval: Interval, weight: Array) -> Array:
     """The root of the lesser of each share's two G statistics; 0 inside its interval."""
-    beyond = _divergence(shares, np.minimum(np.maximum(shares, interval.low), interval.high))
+    beyond = divergence(shares, np.minimum(np.maximum(shares, interval.low), interval.high))
     discounted = (
-        _divergence(shares, np.clip(shares, interval.centre, np.maximum(interval.centre, _RAREST)))
-        / interval.dispersion
+        divergence(shares, np.clip(shares, interval.centre, np.maximum(interval.centre, _RAREST))) / interval.dispersion
     )
     scores: Array = np.sqrt(2 * weight * np.maximum(np.minimum(beyond, discounted), 0))
     return scores
@@ -251,11 +250,11 @@ def _forecast_error(windows: Shares, alike: Mask | bool) -> Array:
     return error
 
 
-def _divergence(shares: Array, expected: Array) -> Array:
+def divergence(shares: Array, expected: Array) -> Array:
     """Kullback-Leibler's, for one row."""
     shares, expected = (np.minimum(np.maximum(each, 1e-9), 1 - _RAREST) for each in (shares, expected))
-    divergence: Array = shares * np.log(shares / expected) + (1 - shares) * np.log((1 - shares) / (1 - expected))
-    return divergence
+    each_row: Array = shares * np.log(shares / expected) + (1 - shares) * np.log((1 - shares) / (1 - expected))
+    return each_row
 
 
 def _angle(shares: Array) -> Array:

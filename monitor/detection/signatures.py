@@ -17,7 +17,7 @@ _FAR_FROM_ONE = 5
 _AGREE = 4
 # A value that under this share of training had is new. No subpopulation makes it common, and only a default does.
 _NEW = 0.005
-COMMON_SHARE = 0.05  # a value that had this share may treble with the population, so it must take over to be a fault
+COMMON_SHARE = 0.05  # a value that had this share may be the usual one in another population
 _MOST_EXAMINED = 50
 
 
@@ -39,17 +39,24 @@ def column_faults(
     A pipeline breaks some columns and leaves the others. When those moved too, the population has changed, and a
     value that training knew may well have become the usual one.
     """
-    found: dict[int, tuple[Fault, bool]] = {}
+    found: dict[int, tuple[Fault, float]] = {}  # each with its value's share in training, or 1 if it has no value
     examined = [column for column in moved[:_MOST_EXAMINED] if marginals.deviation[column] > 0]
     for column in examined:
         values = sample[:, column][~np.isnan(sample[:, column])].astype(np.float64)
         if len(values) >= FEWEST_VALUES:
             if fault := _rescaled(names[column], marginals, column, values):
-                found[column] = fault, False
+                found[column] = fault, 1
             elif repeats[column] and (spike := _spike(names[column], marginals, column, values)):
                 found[column] = spike
-    alone = len(examined) - len(found) <= max(len(found), 1) and len(moved) <= max(len(names) // 2, 2)
-    return [fault for column, (fault, sure) in found.items() if sure or (alone and shapes[column])]
+    # Most columns at once are a fault only if they share it: one factor, or one value.
+    sizes = np.abs([fault.value for fault, _ in found.values()])
+    shared = len(moved) < len(names) and sizes.max(initial=0) <= 2 * sizes.min(initial=np.inf)
+    others = len(examined) - len(found) if shared or len(moved) <= max(len(names) // 2, 2) else np.inf
+    return [
+        fault
+        for column, (fault, before) in found.items()
+        if before < _NEW or (shapes[column] and others <= len(found) - (COMMON_SHARE <= before < 1))
+    ]
 
 
 def risen_values(values: Array, marginals: Marginals, column: int) -> list[Risen]:
@@ -61,8 +68,8 @@ def risen_values(values: Array, marginals: Marginals, column: int) -> list[Risen
     return sorted(found, key=lambda each: each.before - each.share)
 
 
-def _spike(name: str, marginals: Marginals, column: int, values: Array) -> tuple[Fault, bool] | None:
-    """A rare value that became common, or any that took over; and whether it is a fault whatever else moved."""
+def _spike(name: str, marginals: Marginals, column: int, values: Array) -> tuple[Fault, float] | None:
+    """A value that became far commoner or took over, and its share in training."""
     top, *others = risen_values(values, marginals, column)
     value, share, before = top
     # When a count or a code moves as a whole, several values rise together.
@@ -70,12 +77,8 @@ def _spike(name: str, marginals: Marginals, column: int, values: Array) -> tuple
     # A flag or a setting that was nearly constant may move by a step, as a constant may.
     mode, step = marginals.common[column, 0], marginals.step[column]
     stepped = marginals.common_shares[column, 0] >= 0.9 and np.isclose(abs(value - mode), step)
-    if (
-        lone
-        and not stepped
-        and ((before < COMMON_SHARE and share >= max(0.15, 5 * before)) or share >= max(0.9, before + 0.1))
-    ):
-        return Fault("spike" if share < 1 else "stuck", name, top.describe(name), value), before < _NEW
+    if lone and not stepped and (share >= max(0.15, 5 * before) or share >= max(0.9, before + 0.1)):
+        return Fault("spike" if share < 1 else "stuck", name, top.describe(name), value), before
     return None
 
 

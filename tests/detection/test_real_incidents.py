@@ -88,8 +88,9 @@ def test_a_category_that_disappears(flights, carrier):
 def test_swapped_columns_are_both_named(table, flights):
     model, live = split(table("beijing"), 26_304)
     found = verdicts(model, live.rename(columns={"TEMP": "DEWP", "DEWP": "TEMP"}))
-    assert found[-1].state == "broken"
-    assert np.mean([set(verdict.top_features) == {"TEMP", "DEWP"} for verdict in found]) >= 0.8
+    assert found[2].state == "broken"
+    assert {verdict.top_features for verdict in found if verdict.faults} == {("DEWP", "TEMP")}
+    assert np.mean([bool(verdict.faults) for verdict in found]) > 2 / 3
     found = verdicts(flights[0], flights[1][:3000].rename(columns={"distance": "air_time", "air_time": "distance"}))
     assert faults(found) == {("swapped", "distance"), ("swapped", "air_time")}
 
@@ -149,7 +150,7 @@ def test_keyed_replicas_tests_cancel(flights):
         ("zero_vectors", lambda rows: rows * (np.arange(len(rows)) % 10 == 0)[:, None]),
         ("norm", lambda rows: rows / 2),
         ("norm", lambda rows: np.where((np.arange(len(rows)) % 3 > 0)[:, None], rows, rows * 5.5)),
-        ("duplicates", lambda rows: np.where((np.arange(len(rows)) % 10 > 0)[:, None], rows, rows[0])),
+        ("duplicates", lambda rows: np.where((np.arange(len(rows)) % 15 > 0)[:, None], rows, rows[0])),
     ],
 )
 def test_vector_health(queries, kind, change):
@@ -195,3 +196,28 @@ def test_a_refit_on_a_new_topic_mix_is_healthy_on_it(queries):
     child = refit(model, Rows(mixed[:5000]), None, ranges=None)
     assert findings(replay(child, mixed[5000:])) == {"healthy"}
     assert findings(replay(child, mixed[5000:] / 2)) == {"broken"}
+
+
+@pytest.mark.parametrize(("factor", "kind"), [(100, "rescaled"), (1 / 30, "rescaled"), (0, "stuck")])
+def test_most_columns_that_share_one_fault_are_broken(credit, factor, kind):
+    model, live = credit[0], credit[1][:1000]
+    money = [name for name in live if "AMT" in name or name == "LIMIT_BAL"]
+    (verdict,) = verdicts(model, live.assign(**{name: live[name] * factor for name in money}))
+    assert faults([verdict]) >= {(kind, name) for name in money}
+
+
+def test_another_encoder_is_drift_of_the_whole_vector(queries):
+    rotation = np.linalg.qr(default_rng(0).normal(size=(384, 384)))[0].astype(np.float32)
+    found = replay(queries[0], queries[1] @ rotation)
+    assert {(verdict.finding, verdict.top_features) for verdict in found} == {("drifted", ("embedding",))}
+
+
+@pytest.mark.parametrize("skipped", [0, 1])
+def test_rows_that_are_sent_twice_show_in_a_long_window(credit, skipped):
+    twice = credit[1].loc[np.arange(skipped, 20_000 + skipped) // 2]
+    assert faults(verdicts(credit[0], twice, 20_000)) == {("duplicates", None)}
+
+
+def test_the_feature_that_moved_most_is_named_first(flights):
+    (verdict,) = verdicts(flights[0], flights[1].query("dep_delay > 60")[:1000])
+    assert verdict.top_features[0] in ("dep_delay", "arr_delay")

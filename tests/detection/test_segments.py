@@ -151,3 +151,10 @@ def test_a_refit_keeps_judging_by_segment(model):
     child = refit(model, shop(5000, 1), None, ranges=None)
     assert findings(replay(child, shop(10_000, 2))) == {"healthy"}
     assert set(who(replay(child, moved(shop(3000, 2), "t5")))) == {("t5",)}
+
+
+def test_a_segment_that_loses_a_column(model):
+    (verdict,) = replay(model, moved(shop(1000, 1), "t4", np.nan))
+    assert [each.detail for each in verdict.segments] == [
+        'where tenant is "t4", more of its rows lack a value than did in training'
+    ]

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from monitor.arrays import Array
 from monitor.detection.limits import at_size
-from monitor.detection.segments.reference import FEWEST_EVIDENCE, Indices, SegmentReference, group_sums
+from monitor.detection.segments.reference import FEWEST_EVIDENCE, SegmentReference, group_sums
+from monitor.schema.batch import Indices
 
 MOST_NEW = 2000  # segments that training did not have, tracked at one time
 # Older evidence fades by e for this many new rows of its segment, and by this factor in each window.
@@ -46,6 +47,7 @@ class Evidence:
         self._clock = self._untracked = 0
 
     def add(self, texts: NDArray[np.object_], scores: Array) -> None:
+        """A row's first score is not 0 if it has a gap. A gap counts as its segment's mean."""
         slots = np.fromiter(map(self._slots.get, texts.tolist(), repeat(_NEW)), np.intp, len(texts))
         if slots.min() < 0:
             new = slots == _NEW
@@ -53,6 +55,10 @@ class Evidence:
             self._untracked += int(np.count_nonzero(slots == _NEW))
             slots, scores = slots[slots >= 0], scores[slots >= 0]
         if len(slots):
+            if (holed := np.flatnonzero(scores[:, 0])).size:
+                scores = scores.copy()
+                usual = self.reference.low[self._known(slots[holed])]
+                scores[holed] = np.where(np.isnan(scores[holed]), usual, scores[holed])
             present, rows, sums = group_sums(slots, scores)
             self._open_rows[present] += rows
             self._open_sums[present] += sums

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from monitor.arrays import Array
 from monitor.detection.stored import Stored
+from monitor.schema.batch import Indices
 
 MOST_KNOWN = 10_000
 FEWEST_EVIDENCE = 8  # of evidence, before a segment is judged
@@ -22,8 +23,6 @@ _OWN_WANDER, _FEWEST_WINDOWS = 64, 12  # so many segments have a wander of their
 _TOO_FEW = 30  # normal scores from this few training rows are off by about 1
 _PRIOR_ROWS = 10  # the pooled variance counts as this many of a segment's own rows
 _TRAINING_Z = 4.0  # no segment of any training window scores above this
-
-Indices = NDArray[np.intp]
 
 
 def group_sums(groups: Indices, values: Array) -> tuple[Indices, Indices, Array]:
@@ -53,11 +52,12 @@ class SegmentReference(Stored, frozen=True):
     def measure(cls, column: str, texts: NDArray[np.object_], scores: Array) -> Self:
         """By empirical Bayes: a small segment's mean leans on the pooled one, as far as segments resemble each other.
 
-        `scores` has no gap.
+        A gap counts as its segment's mean.
         """
         counted = Counter(texts.tolist())
         values = tuple(value for value, _ in counted.most_common(MOST_KNOWN + 1) if value is not None)[:MOST_KNOWN]
         codes = np.fromiter(map({v: i for i, v in enumerate(values)}.get, texts, repeat(len(values))), np.intp)
+        scores = _filled(codes, scores)
         rows, sums, squares = np.zeros((len(values) + 1, 1)), *np.zeros((2, len(values) + 1, scores.shape[1]))
         present, rows[present, 0], sums[present] = group_sums(codes, scores)
         squares[present] = group_sums(codes, scores**2)[2]
@@ -101,6 +101,14 @@ class SegmentReference(Stored, frozen=True):
     def _rows_of(self, values: tuple[str, ...]) -> Indices:
         known = {value: i for i, value in enumerate(self.values)}
         return np.array([*(known.get(value, len(known)) for value in values), len(known)])
+
+
+def _filled(codes: Indices, scores: Array) -> Array:
+    if not (gaps := np.isnan(scores)).any():
+        return scores
+    present, _, sums = group_sums(codes, np.where(gaps, 0, scores))
+    means = sums / np.maximum(group_sums(codes, (~gaps).astype(scores.dtype))[2], 1)
+    return np.where(gaps, means[present.searchsorted(codes)], scores)
 
 
 def _wander(

@@ -28,7 +28,7 @@ SIGNALS: tuple[type[Signal], ...] = (
     distribution.Output,
     distribution.Distribution,
     spread.Spread,
-    relation.Relation,
+    relation.Relations,
     duplicates.Duplicates,
     norm.Norm,
 )

@@ -27,10 +27,12 @@ def contributions(window: Window, named: Collection[str], vectors: str = "is unl
     top = float(weight.max())
     for name, span in wide_vectors(window.features).items():
         whole = float(weight[span].sum())
-        if whole >= top and weight[span].max() < _DOMINANT * whole:
+        # Values that barely varied in training dominate any change of the whole vector, such as a new encoder.
+        single = weight[span] >= _DOMINANT * whole if np.median(moved[span]) < _MOVED else np.zeros(1, bool)
+        if whole >= top and not single.any():
             yield Suspect(name, float(moved[span].sum()), f"{name} {vectors}", 0)
             top = whole
-        weight[span] *= weight[span] >= _DOMINANT * whole
+        weight[span] *= single
     if known := set(named).intersection(names):
         # A guilty feature disturbs the residuals of its neighbours, so only a worse one is added.
         guilty = (moved > 8 * _MOVED) & (weight > 2 * max(weight[names.index(name)] for name in known))

@@ -127,7 +127,7 @@ class Distribution(Columnwise, frozen=True, tag="distribution"):
     def excuses(self, fault: Fault, statistic: Statistic) -> bool:
         """A value that was common can be every row's in another population, which moves other features too."""
         assert isinstance(statistic, ShareStatistic)
-        if fault.kind != "stuck" or fault.feature not in self.names or len(statistic.moved) < 3:
+        if fault.kind != "stuck" or fault.feature not in self.names or len(statistic.moved) < 2:
             return False
         return self.marginals.share_of(self.names.index(fault.feature), fault.value) >= COMMON_SHARE
 

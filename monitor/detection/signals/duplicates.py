@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import field
 
 from monitor.arrays import Array, blocks
-from monitor.detection.share_limits import Design, Shares
+from monitor.detection.share_limits import SLACK, Design, Shares
 from monitor.detection.signals.base import Normal, Statistic, Suspect
 from monitor.detection.signals.share_signal import UNMEASURED, ShareSignal, ShareStatistic, count
 from monitor.detection.verdict import Fault
@@ -77,7 +77,7 @@ class Duplicates(ShareSignal, frozen=True, tag="duplicates"):
     def faults(self, window: Window, statistic: Statistic) -> Iterable[Fault]:
         """Where rows repeat in training too, a narrower population repeats more, and that is no fault."""
         assert isinstance(statistic, ShareStatistic)
-        shares, high = statistic.shares[0], statistic.interval.high[0]
+        shares, high = statistic.shares[0], statistic.interval.high[0] - SLACK
         broken = statistic.over[0] & (shares > np.maximum(high + _FAULT_SHARE, 4 * high))
         if broken.any():
             yield Fault("duplicates", None, self.describe(statistic, 0), round(float(shares[broken].max()), 4))

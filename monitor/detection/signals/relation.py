@@ -37,7 +37,7 @@ _MEDIAN, _CORRELATION = 4, 13
 _TESTS = np.arange(_CORRELATION + 1)
 
 
-class Relation(ShareSignal, frozen=True, tag="relation"):
+class Relations(ShareSignal, frozen=True, tag="relation"):
     name, title, indirection = "relation", "Relations between features", 1
     # Imputed neighbours make residuals smaller, so only larger ones are a change.
     design = Design(
@@ -136,7 +136,7 @@ class Relation(ShareSignal, frozen=True, tag="relation"):
         """Two columns were swapped if swapping them back mends both."""
         assert isinstance(statistic, ShareStatistic)
         values = window.sample[0].values[:, self.columns]
-        pair = self._likeliest_swap(values, statistic.moved[:3])
+        pair = self._likeliest_swap(values, np.argsort(-_mean_squares(statistic.codes[:, 0]))[:3].tolist())
         if not pair or not statistic.show_shape[pair].all():
             return ()
         values[:, pair] = values[:, pair[::-1]]

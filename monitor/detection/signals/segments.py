@@ -26,7 +26,8 @@ from monitor.wording import listed
 
 MOST_LISTED = 20
 _MOST_COLUMNS = 64  # a change in any later one still shows in the row statistics
-_STATISTICS = 3
+_STATISTICS = 4  # whether a row has a gap, and its three statistics
+_GAP_WANDER = 0.4  # so about two thirds of a segment's rows must have gaps. Fewer come with a bad day everywhere
 _RIDGE = 0.01
 _FARTHEST = 3.5  # for a residual, as for a normal score
 
@@ -46,7 +47,7 @@ class Segments(Signal, frozen=True, tag="segments"):
         columns = scalar_columns(normal.features)[:_MOST_COLUMNS]
         some = sample(_measures(normal.rows, normal.statistics, columns, normal.floors), 20_000)
         normal_scores = NormalScores.measure(some)
-        own = np.nan_to_num(normal_scores(some))[:, _STATISTICS:].astype(np.float64)
+        own = np.nan_to_num(normal_scores(some))[:, _STATISTICS - 1 :].astype(np.float64)
         precision = np.linalg.inv(own.T @ own / len(own) + _RIDGE * np.eye(len(columns)))
         signal = cls(columns, normal_scores, (precision / np.sqrt(precision.diagonal())).astype(np.float32), ())
         references = signal._measure(names, normal)
@@ -99,10 +100,13 @@ class Segments(Signal, frozen=True, tag="segments"):
                 yield Suspect(feature, segment.score**2 / window.scored / 4, segment.detail)
 
     def _scores(self, rows: Rows, statistics: Array, floors: Array) -> Array:
-        """(n, 3 + 2 * columns). A gap counts as the pooled mean."""
-        scores = self.normal_scores(_measures(rows, statistics, self.columns, floors))
-        scores[np.isnan(scores)] = 0
-        return np.hstack([scores, (scores[:, _STATISTICS:] @ self.regression).clip(-_FARTHEST, _FARTHEST)])
+        """(n, 4 + 2 * columns). NaN at each gap, and in the residuals of its row."""
+        own, scores = len(self.columns), np.empty((len(rows), _STATISTICS + 2 * len(self.columns)), np.float32)
+        scores[:, 1 : _STATISTICS + own] = self.normal_scores(_measures(rows, statistics, self.columns, floors))
+        residuals = scores[:, _STATISTICS : _STATISTICS + own] @ self.regression
+        np.clip(residuals, -_FARTHEST, _FARTHEST, out=scores[:, _STATISTICS + own :])
+        scores[:, 0] = _FARTHEST * np.isnan(scores[:, -1])
+        return scores
 
     def _evidence(self, window: Window) -> list[Evidence]:
         if self.name not in window.memory:
@@ -112,7 +116,9 @@ class Segments(Signal, frozen=True, tag="segments"):
 
     def _measure(self, names: tuple[str, ...], normal: Normal) -> list[SegmentReference]:
         scores = self._scores(normal.rows, normal.statistics, normal.floors)
-        return [SegmentReference.measure(name, normal.rows.categories[name], scores) for name in names]
+        least = np.eye(scores.shape[1], dtype=np.float32)[0] * _GAP_WANDER**2
+        found = (SegmentReference.measure(name, normal.rows.categories[name], scores) for name in names)
+        return [replace(each, wander=np.maximum(each.wander, least)) for each in found]
 
     def _finding(
         self, window: Window, column: str, value: str, rows: int, z: Array, reading: Reading
@@ -127,6 +133,8 @@ class Segments(Signal, frozen=True, tag="segments"):
         features = tuple(window.features.names[self.columns[i]] for i in first)
         changes = [f"{name} is {'higher' if own[i] > 0 else 'lower'}" for name, i in zip(features, first, strict=True)]
         how = f"{listed(changes)} than in its training rows" if changes else "its rows are unlike its training rows"
+        if z[0] > reading.limit:
+            how = "more of its rows lack a value than did in training"
         score, named = round(float(_size(z).max()), 2), features or tuple(wide_vectors(window.features))
         return SegmentFinding(column, value, rows, score, named, f'where {column} is "{value}", {how}')
 
@@ -148,5 +156,6 @@ def _only_mix(closed: Closed, limit: float) -> bool:
 def _at_least(own: SegmentReference, anchor: SegmentReference) -> SegmentReference:
     """A refit's rows may be one end of a season, so what the anchor's segments wandered counts several times."""
     theirs = np.array([at_size(anchor.sizes, anchor.wander[:, -1:], size) for size in own.sizes.tolist()])
-    seasonal = (theirs - anchor.wander.min()) * SEASON_FACTOR + anchor.wander.min()
+    least = anchor.wander.min(axis=(0, 1))
+    seasonal = (theirs - least) * SEASON_FACTOR + least
     return replace(own, wander=np.maximum(own.wander, seasonal, dtype=np.float32))

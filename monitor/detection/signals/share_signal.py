@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from monitor.arrays import Array, Mask
 from monitor.detection.limits import normal_quantile
-from monitor.detection.share_limits import Design, Interval, ShareLimits, Shares, crossed, z_scores
+from monitor.detection.share_limits import Design, Interval, ShareLimits, Shares, crossed, divergence, z_scores
 from monitor.detection.signals.base import Normal, Signal, Statistic, Suspect, Tolerance
 from monitor.detection.signatures import FEWEST_VALUES
 from monitor.detection.verdict import Reading, ShareTest
@@ -124,7 +124,9 @@ class ShareSignal(Signal, frozen=True):
     def suspects(self, window: Window, statistic: Statistic, named: Collection[str]) -> Iterable[Suspect]:
         assert isinstance(statistic, ShareStatistic)
         for column in statistic.moved[:20]:
-            weight = float(statistic.scores[column].max()) ** 2 / len(statistic.codes)
+            # By how far it moved, and not by how sure that is.
+            moved = divergence(statistic.shares[column], statistic.interval.centre[column].clip(0.001))
+            weight = 2 * float(moved[statistic.over[column]].max())
             yield Suspect(self.names[column], weight, self.describe(statistic, column))
 
     def describe(self, statistic: ShareStatistic, column: int, test: int | None = None) -> str:
