@@ -87,12 +87,12 @@ def sample_refit_rows(
 def earlier_rows(
     readback: Readback, settings: LoopSettings, parent: Model, state: LedgerState, ranges: OffsetRanges, count: int
 ) -> Matrix:
-    """Up to `count` valid rows from before these ranges, out of stretches that the parent finds healthy."""
+    """Up to `count` valid rows from before these ranges, out of stretches that the parent's axes describe."""
     replay, retained = without_ignored(readback, state), readback.replay.extent()
     before = replay.closed_up({p: range(span.start, ranges[p].start) for p, span in retained.items() if p in ranges})
     limit = readback.offsets_for(count, replay, before, parent.features)
     rows, _ = readback.decode(parent.features, read_sample(replay, before, limit))
-    return only_found(parent, rows, settings, {"healthy"}).valid().values[:count]
+    return only_found(parent, rows, settings, {"healthy", "shifted"}).valid().values[:count]
 
 
 def only_found(model: Model, rows: Rows, settings: LoopSettings, findings: Collection[State]) -> Rows:

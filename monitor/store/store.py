@@ -102,11 +102,18 @@ class Store:
         return RetainedVersion(digest(self._artefact(version, state)), imported)
 
     def artefact_format(self, version: str) -> int | None:
-        """Without reading the model. None where it is missing, or is no artefact."""
+        """The format in which its signals were fitted, without reading the model. None where that is no artefact."""
+        # `accept` writes the newest format, but only widens the signals of the version before.
+        record = self.state().versions.get(version)
         try:
+            while record and record.entry:
+                made = self.ledger.entry(record.entry).state
+                if not (made.job and made.job.spec.kind == "accept" and made.pin):
+                    break
+                version, record = made.pin, made.versions[made.pin]
             with self._objects.open(_model_key(version)) as file:
                 head = file.read(upgrade.HEAD)
-        except FileNotFoundError:
+        except (FileNotFoundError, Corrupt):
             return None
         return upgrade.format_of(head) if head.startswith(upgrade.SIGNATURE) else None
 

@@ -35,8 +35,9 @@ class World:
         return self.stored(count) + (centre + self._random.normal(size=(count, 2))) @ plane
 
     def _plane(self):
-        """Of one size, since rows whose norm changed would be broken and not drifted."""
-        return np.linalg.qr(self._random.normal(size=(WIDTH, 2)))[0].T * WIDTH**0.5
+        """Each column keeps its spread, since rows whose norm or scale changed would be broken and not drifted."""
+        angles = self._random.uniform(0, 2 * np.pi, WIDTH)
+        return 2**0.5 * np.array([np.cos(angles), np.sin(angles)])
 
 
 class Feeder:

@@ -18,6 +18,7 @@ from monitor.schema.rows import Rows
 from monitor.store.store import Store
 from monitor.targets.parquet.output import Output
 from tests.support.daemon import Project
+from tests.support.stores import messages
 
 
 class Stored(NamedTuple):
@@ -60,6 +61,14 @@ def test_the_ledger_reads_from_first_to_last(stored, folder, expected):
 def test_status_says_what_a_model_of_the_first_format_lacks(stored, folder):
     advised = "v2 was fitted before the distribution signals" in Project(folder).run("status").stdout
     assert advised == (stored.name == "format-1")
+
+
+@pytest.mark.parametrize("stored", STORES[:1], ids=lambda stored: stored.name)
+def test_accept_adds_no_signals_so_the_advice_stays(folder):
+    project = Project(folder, source={"file": "rows.jsonl"}, window={"rows": 50})
+    project.append(messages(np.load(folder / "rows.npy")[100:] * 2))
+    assert project.json("accept", "--reason", "larger orders")["version"] == "v6"
+    assert "v6 was fitted before the distribution signals" in project.run("status").stdout
 
 
 @pytest.mark.parametrize("stored", STORES[1:], ids=lambda stored: stored.name)
