@@ -58,6 +58,8 @@ class Requests:
     def is_response(self, node: Any) -> bool:
         if type(node) is not dict or not self._roots.isdisjoint(_RESPONSE_KEYS & node.keys()):
             return False
+        if not node.keys().isdisjoint(_REQUEST_KEYS):  # a row that was logged together with its prediction
+            return False
         answers = any(type(node.get(key)) in (list, dict) for key in ("predictions", "outputs"))
         return (answers or node.keys() == {"error"}) and not self._is_plain_row(node)
 
@@ -67,6 +69,8 @@ class Requests:
         if self._roots:
             return any(fold(key).partition(".")[0] in self._roots for key in others)
         cells = [cell for path, cell in leaves(others) if path[0] not in _SETTINGS]
+        if node.keys().isdisjoint(_REQUEST_KEYS) and type(node.get("outputs")) is dict:  # a response's are lists
+            cells += [cell for cell in node["outputs"].values() if type(cell) is not list]
         cells = [item for cell in cells if type(cell) is list for item in cell[:2]] * ("columns" not in node) + cells
         return sum(type(cell) in (int, float) and abs(cell) < _EPOCH for cell in cells) >= 2
 
@@ -90,12 +94,21 @@ class Requests:
             return Request(tensor_rows(items, self._names, self._width), "tensors")
         if not items:
             return Request([]) if declared else None
+        if declared and (name := self._unknown_tensor(items[0])) is not None:
+            return Request([item.get(name, item) if type(item) is dict else item for item in items])
         if type(items[0]) in (list, dict):
             return Request(items, "rows")
         if {list, dict}.isdisjoint(map(type, items)):
             return None
         rows = (type(item) is dict or (type(item) is list and len(item) == self._width) for item in items)
         return Request(items) if declared or any(rows) else None
+
+    def _unknown_tensor(self, row: Any) -> str | None:
+        """The name of a row's only field, if that is of the model's width and the model knows no such name."""
+        if type(row) is not dict or len(row) != 1 or not self._width:
+            return None
+        [(name, cell)] = row.items()
+        return name if type(cell) is list and len(cell) == self._width and name not in self._names else None
 
     def _named(self, node: dict[str, Any], names_key: str, rows_key: str) -> Request | None:
         """Arrays, with the names of their cells beside them."""

@@ -59,8 +59,8 @@ def collect_columns(values: list[bytes], parse: Parse, root: str | None, names: 
             except Invalid as invalid:
                 faults.append((index, invalid.reason))
         typed |= opened.typed
-        if opened.request and opened.request.columns:
-            headings[opened.request.columns] = None
+        if opened.request and opened.rows and (opened.request.columns or type(opened.rows[0]) is list):
+            headings[opened.request.columns or (UNNAMED,)] = None
         elif len(records) == 1 and is_json:
             alike = _like(opened, spellings.names)
     _check_one_kind(list(headings))
@@ -73,7 +73,7 @@ def _check_one_kind(headings: list[tuple[str, ...]]) -> None:
         if set(other).isdisjoint(headings[0]):
             raise InputError(
                 f"some messages have the columns {listed(headings[0])}, and others {listed(other)}. If those are "
-                "requests and responses, list the columns of a request in `model.columns`"
+                "requests and responses, list a request's in `model.columns`; `x` stands for a row without names"
             )
 
 

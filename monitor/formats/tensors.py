@@ -16,6 +16,8 @@ def tensor_rows(tensors: list[Any], names: Names, width: int) -> list[Any]:
     """Each row has a field for each tensor. Where the model knows none by name, the one of its width is the row."""
     if not all(type(tensor) is dict and type(tensor.get("name")) is str for tensor in tensors):
         raise Invalid("malformed")
+    for tensor in tensors:
+        _fill_in_shape(tensor)
     named = [tensor for tensor in tensors if tensor["name"] in names]
     if names.names and not named:
         fitting = [tensor for tensor in tensors if math.prod(_shape(tensor)[1:]) == width]
@@ -52,6 +54,14 @@ def shaped(data: Any, shape: Any, count: int | None = None) -> list[Any]:
     if len(data) != count * width or (count and not width):
         raise Invalid("wrong_length")
     return data if width <= 1 else [data[at : at + width] for at in range(0, len(data), width)]
+
+
+def _fill_in_shape(tensor: dict[str, Any]) -> None:
+    """Some clients leave the first dimension at -1, as the model's metadata has it."""
+    shape, data = tensor.get("shape"), tensor.get("data")
+    if type(shape) is list and shape[:1] == [-1] and _is_shape(shape[1:]) and type(data) is list:
+        nested = list in set(map(type, data))
+        shape[0] = len(data) if nested else len(data) // (math.prod(shape[1:]) or 1)
 
 
 def _row_count(tensors: list[Any]) -> int:

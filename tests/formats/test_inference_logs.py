@@ -119,6 +119,9 @@ def test_a_model_without_names_takes_ordered_columns(form):
         ({"columns": NAMES, "data": ROWS}, ROWS),
         ({"instances": [7, ROWS[0]]}, [Problem("malformed"), ROWS[0]]),
         ({"instances": []}, []),
+        ({"instances": [{"input_1": row} for row in ROWS]}, ROWS),
+        ({"inputs": [tensor("x", [-1, 3], ROWS)]}, ROWS),
+        ({"inputs": [tensor("x", [-1, 3], ROWS[0] + ROWS[1])]}, ROWS[:2]),
         (cloud_event(json.dumps({"instances": ROWS})), ROWS),
         (cloud_event(dict(zip(NAMES, ROWS[0], strict=True))), ROWS[:1]),
         ([1, [2, 3], []], [Problem("not_a_number", "b")]),
@@ -146,6 +149,23 @@ def test_a_plain_row_may_have_fields_named_as_a_request_s():
     assert read(ABC, row) == [[[1, 2, 3]]]
     assert list(to_table(SourceConfig(), encode(row))) == [*NAMES, "predictions"]
     assert read(Features(vectors=(("outputs", 2),)), {"outputs": [1, 2]}) == [[[1, 2]]]
+
+
+@pytest.mark.parametrize(
+    ("key", "others"),
+    [("inputs", {"outputs": {"label": "ok"}}), ("data", {"predictions": ["cat"]}), ("outputs", {"id": "r1"})],
+)
+def test_a_row_that_is_logged_with_its_prediction_is_no_response(key, others):
+    row = {key: {"a": 1, "b": 2}, **others}
+    assert read(Features((f"{key}.a", f"{key}.b")), row) == [[[1, 2]]]
+    assert to_table(SourceConfig(), encode(row))[f"{key}.b"].tolist() == [2]
+
+
+def test_requests_without_names_are_not_mixed_with_named_responses():
+    values = encode({"data": {"ndarray": ROWS}}, {"data": {"names": ["p", "q"], "ndarray": [[0, 1]]}, "meta": {}})
+    with pytest.raises(InputError, match=r"columns x, and others p, q.*model\.columns"):
+        to_table(SourceConfig(), values)
+    assert to_table(SourceConfig(), values, ModelConfig(columns=("x",)))["x"].tolist() == ROWS
 
 
 def test_a_model_may_spell_out_the_cloud_event():

@@ -138,6 +138,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(save, name):
         ("a.xlsx", "", "cannot tell the format"),
         ("a.json", '[\n {"x": 1}\n]', "is one JSON array"),
         ("a.jsonl", CLEAN, "is not JSON Lines"),
+        ("a.jsonl", '{"inputs": [{"name": "x", "shape": [2, 5], "data": [1]}]}', "do not fit their shape"),
         ("a.npy", CLEAN, "not a .npy file"),
         ("a.npy", npy(np.zeros(3)), r"2-D array.*\(3,\)"),
         ("a.npy", npy(np.array([[{}]])), "2-D array of numbers"),

@@ -38,13 +38,15 @@ class JsonLines(NamedTuple):
     def columns(self, names: Sequence[str], warn: Callable[[str], None]) -> Iterator[Collected]:
         """A few bad lines or rows, such as a last one that was cut short, are left out with a warning."""
         good = bad = first = garbled = 0
+        example = b""
         for lines in self._batches():
             garbled = garbled or next((n for n, v in zip(lines.numbers, lines.values, strict=True) if _garbled(v)), 0)
             found = collect_columns(lines.values, parse_json, self.root, names)
-            first = first or next((lines.numbers[index] for index, _ in found.faults), 0)
+            if found.faults and not first:
+                first, example = lines.numbers[found.faults[0][0]], lines.values[found.faults[0][0]]
             good, bad = good + found.rows, bad + len(found.faults)
             if bad and (bad > max(1, _BAD_SHARE * (good + bad)) or not good):
-                raise self._not_lines(bad, good + bad, first)
+                raise self._not_lines(bad, good + bad, first, example)
             if found.columns:
                 yield found
         if garbled:
@@ -73,7 +75,7 @@ class JsonLines(NamedTuple):
                     yield features.columns if type(row) is list else _names(row, wanted)
                 yield from row_fields(envelope, value, others) if fields else ()
             if not batch and malformed == len(lines.values):
-                raise self._not_lines(malformed, malformed, lines.numbers[0])
+                raise self._not_lines(malformed, malformed, lines.numbers[0], lines.values[0])
 
     def _envelope(self, features: Features) -> Envelope:
         return Envelope(parse_json, self.root, features.widths, features.width)
@@ -96,11 +98,13 @@ class JsonLines(NamedTuple):
                 yield _Lines(lines_with([lines[number - read - 1] for number in numbers], self.keys), numbers)
             chunk, read = self.stream.read(_BATCH_BYTES), read + len(lines)
 
-    def _not_lines(self, bad: int, total: int, first: int) -> InputError:
-        return InputError(
-            f"{self.source} is not JSON Lines, with one UTF-8 message on each line: {bad:,} of its first {total:,} "
-            f"lines or rows cannot be read, from line {first:,} on"
-        )
+    def _not_lines(self, bad: int, total: int, first: int, example: bytes) -> InputError:
+        problem = "is not JSON Lines, with one UTF-8 message on each line"
+        with suppress(Invalid):
+            if type(parse_json(example)) in (dict, list):
+                problem = "has JSON that is no row, or a request whose rows do not fit their shape or their names"
+        counted = f"{bad:,} of its first {total:,} lines or rows cannot be read, from line {first:,} on"
+        return InputError(f"{self.source} {problem}: {counted}")
 
 
 def _garbled(line: bytes) -> bool:
