@@ -16,7 +16,7 @@ from monitor.formats.fields import row_fields
 from monitor.formats.float32 import Float32Decoder, float32_table
 from monitor.formats.json import JsonDecoder
 from monitor.formats.json_text import parse_json
-from monitor.formats.message_columns import collect_columns
+from monitor.formats.message_columns import collect_columns, skipped_note
 from monitor.formats.records import RecordDecoder
 from monitor.schema.batch import Batch, Decoded
 from monitor.schema.cells import Invalid
@@ -99,6 +99,7 @@ def to_tables(
     inference = TypeInference("the messages", recipe, live=True)
     parse = None if source.format == "float32" else _parser(source, ())
     unread: Counter[Reason] = Counter()
+    rows = skipped = 0
     for values in batches:
         if parse is None:
             if table := float32_table(values):
@@ -106,8 +107,12 @@ def to_tables(
             continue
         found = collect_columns(values, parse, source.root, recipe.columns if recipe else ())
         unread.update(reason for _, reason in found.faults)
+        rows, skipped = rows + found.rows, skipped + found.skipped
+        inference.note(found.note)
         if found.columns:
             yield inference.table(found.columns, typed=found.typed or source.format != "json")
+    if skipped and not rows:
+        log.warning("%s", skipped_note(skipped))
     if unread:
         counts = ", ".join(f"{count:,} {reason}" for reason, count in unread.most_common())
         log.warning("messages that cannot be read as %s are left out: %s", source.format, counts)

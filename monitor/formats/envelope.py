@@ -32,6 +32,7 @@ class Opened:
     request: Request | None = None  # unless the last node is the one row
     typed: bool = False  # it carries a schema
     embedded: bool = False  # the path leads through JSON that is held as text
+    time: Any = None  # that of its CloudEvent
 
     @property
     def rows(self) -> list[Any]:
@@ -129,6 +130,7 @@ def _open_cloud_event(opened: Opened) -> None:
     if "specversion" not in event or type(event.get("type")) is not str:
         return
     opened.require("type", () if event["type"].endswith(_ANSWERS) else (event["type"],))
+    opened.time = event.get("time")
     if "data_base64" in event:
         try:
             data = base64.b64decode(event["data_base64"])

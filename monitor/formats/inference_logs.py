@@ -85,7 +85,7 @@ class Requests:
         elif type(inner) is dict and key == "dataframe_split":
             found = self._named(inner, "columns", "data")
         elif type(inner) is dict and key == "inputs":
-            found = self._columnar(inner)
+            found = self._columnar(inner, signed="signature_name" in node)
         return found and found.under(key)
 
     def _listed(self, items: list[Any], *, declared: bool = False) -> Request | None:
@@ -145,12 +145,12 @@ class Requests:
         cells = shaped(data["tensor"].get("values"), data["tensor"].get("shape"))
         return Request(self._labelled([cell if type(cell) is list else [cell] for cell in cells], names).rows)
 
-    def _columnar(self, columns: dict[str, Any]) -> Request | None:
-        """TensorFlow Serving's other form. To a first fit, one or two flat lists are vectors of one row."""
+    def _columnar(self, columns: dict[str, Any], *, signed: bool) -> Request | None:
+        """TensorFlow Serving's other form. To a first fit, flat lists without a signature are vectors of one row."""
         lists = columns.values()
         if set(map(type, lists)) != {list} or len(set(map(len, lists))) > 1:
             return None
-        if not self._roots and len(columns) <= 2 and not any(list in map(type, cells[:1]) for cells in lists):
+        if not (self._roots or signed) and not any(list in map(type, cells[:1]) for cells in lists):
             return None
         known = not self._roots or len(columns) > 1 or any(name in self._names for name in columns)
         rows = ([_scalar(cell) for cell in cells] for cells in zip(*lists, strict=True))

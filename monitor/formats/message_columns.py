@@ -19,12 +19,14 @@ from monitor.formats.json_text import parse_json
 from monitor.formats.records import as_record
 from monitor.schema.cells import Invalid
 from monitor.schema.coerce import FlatRecord, record_columns
+from monitor.schema.column_types import DATE
 from monitor.schema.names import UNNAMED, KeyPath, Spellings, flatten, leaves
 from monitor.schema.rows import Reason
 from monitor.wording import listed
 
 MessageLayout = tuple[tuple[KeyPath, bool], ...]  # each field of a message, and whether it holds a vector
 
+_EVENT_TIME = "cloudevent.time"  # no feature, but it shows the order of the rows
 _NO_OBJECT = int | float | str | bool | list[Any] | None
 
 
@@ -33,6 +35,8 @@ class Collected(NamedTuple):
     rows: int  # in the columns
     faults: list[tuple[int, Reason]]  # for each unreadable message or row, the index of the message
     typed: bool  # the messages carry their schema
+    skipped: int  # messages that hold no row
+    note: str  # on a first message that could be read in two ways
 
 
 def collect_columns(values: list[bytes], parse: Parse, root: str | None, names: Sequence[str] = ()) -> Collected:
@@ -41,7 +45,7 @@ def collect_columns(values: list[bytes], parse: Parse, root: str | None, names: 
     records: list[FlatRecord] = []
     faults: list[tuple[int, Reason]] = []
     headings: dict[tuple[str, ...], None] = {}
-    alike, is_json, typed = None, parse is parse_json, False
+    alike, is_json, typed, skipped, note = None, parse is parse_json, False, 0, ""
     bare = payloads(values) if values and is_json else values
     for index, (value, payload) in enumerate(zip(values, bare, strict=True)):
         if alike and (cells := alike.read(payload)):
@@ -50,12 +54,18 @@ def collect_columns(values: list[bytes], parse: Parse, root: str | None, names: 
         try:
             opened = envelope.open(value)
         except Invalid as invalid:
-            faults += [(index, invalid.reason)] * (invalid.reason != "not_a_row")
+            if invalid.reason == "not_a_row":
+                skipped += 1
+            else:
+                faults.append((index, invalid.reason))
             continue
+        note = note if records else _ambiguity(opened)
+        time = {_EVENT_TIME: opened.time} if type(opened.time) is str and DATE.fullmatch(opened.time) else {}
         for row in opened.rows:
             try:
                 row = as_record(row)
-                records.append(spellings.unify({UNNAMED: row} if isinstance(row, list) else flatten(row)))
+                fields = {UNNAMED: row} if isinstance(row, list) else flatten(row)
+                records.append(spellings.unify(fields | time if time else fields))
             except Invalid as invalid:
                 faults.append((index, invalid.reason))
         typed |= opened.typed
@@ -65,7 +75,31 @@ def collect_columns(values: list[bytes], parse: Parse, root: str | None, names: 
             alike = _like(opened, spellings.names)
     _check_one_kind(list(headings))
     columns = record_columns(records, [name for name in spellings.names if name not in MARKERS])
-    return Collected(columns, len(records), faults, typed)
+    return Collected(columns, len(records), faults, typed, skipped, note)
+
+
+def skipped_note(count: int) -> str:
+    return (
+        f"{count:,} message(s) were skipped as responses or deletes. If their `outputs` or `predictions` are the "
+        "features, name that field in `model.columns` or `source.root`."
+    )
+
+
+def _ambiguity(opened: Opened) -> str:
+    """Flat arrays of one length may be the vectors of one row, or the columns of many."""
+    inputs = opened.nodes[-1].get("inputs") if type(opened.nodes[-1]) is dict else None
+    if opened.request and opened.request.layout == "tensors" and len(opened.rows) > 1:
+        if type(inputs) is list and all(type(t.get("shape")) is list and len(t["shape"]) == 1 for t in inputs):
+            count = len(opened.rows)
+            return f"Tensors of shape [{count}] were read as {count} rows. One row's vectors need shape [1, {count}]."
+    elif not opened.request and type(inputs) is dict and len(inputs) > 1:
+        lengths = {len(cells) if type(cells) is list else 0 for cells in inputs.values()}
+        if len(lengths) == 1 and 0 not in lengths:
+            return (
+                "The arrays in `inputs` were read as the vectors of one row. If they are the columns of many, "
+                f"list them in `model.columns`: {listed(list(inputs))}."
+            )
+    return ""
 
 
 def _check_one_kind(headings: list[tuple[str, ...]]) -> None:

@@ -80,6 +80,10 @@ class TypeInference:
     def is_new(self, name: str) -> bool:
         return name not in self._states
 
+    def note(self, text: str) -> None:
+        if text and text not in self.notes:
+            self.notes.append(text)
+
     def leave_out(self, name: str, reason: str) -> None:
         """Unless the recipe asks for the column."""
         if name not in self._wanted:

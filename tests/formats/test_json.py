@@ -223,7 +223,7 @@ def test_a_message_reads_the_same_alone_or_among_others_and_on_either_path(featu
 
 
 def gathered(values, parse):
-    columns, _, faults, _ = collect_columns(values, parse, None)
+    columns, _, faults, *_ = collect_columns(values, parse, None)
 
     def plain(cell):
         numbers = isinstance(cell, np.ndarray | list) and len(cell) and {*map(type, cell)} <= {int, float, np.float64}

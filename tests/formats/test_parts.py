@@ -17,7 +17,7 @@ from monitor.schema.features import Features
 from monitor.schema.python_data import as_table
 from monitor.schema.rows import Rows
 from tests.support.decoding import encode, outcomes
-from tests.support.logs import RESPONSES, cloud_event
+from tests.support.logs import RESPONSES, cloud_event, tensor
 
 N, XY = 6000, Features(("x", "y"))
 RNG = np.random.default_rng(0)
@@ -128,3 +128,28 @@ def test_a_log_s_rows_have_the_time_and_the_fields_of_their_message(tmp_path, ca
     assert (outcomes(batch.rows), fields) == ([[1, 2], [3, 4], [5, 6]], {"id": ["7", "7", "late"]})
     assert np.diff(batch.times).tolist() == [0, 4]
     assert "skipped 1 " in caplog.text
+
+
+def log_of(tmp_path, messages):
+    (tmp_path / "log.jsonl").write_bytes(b"\n".join(encode(*messages)))
+    return str(tmp_path)
+
+
+def test_a_fit_sorts_cloud_events_by_their_time(tmp_path):
+    rows = FRAME[["x", "y"]][:600].to_numpy()
+    events = [cloud_event({"instances": rows[i : i + 6].tolist()}) | {"time": str(TIMES[i])} for i in range(0, 600, 6)]
+    assert training_set(log_of(tmp_path, events[::-1])).rows.values.tolist() == rows.tolist()
+
+
+def test_a_log_that_can_be_read_in_two_ways_says_which_was_taken(tmp_path):
+    arrays = [dict(zip("uvw", part.tolist(), strict=True)) for part in RNG.normal(size=(30, 3, 8))]
+    location = log_of(tmp_path, [{"inputs": each} for each in arrays])
+    assert training_set(location).rows.values.shape == (30, 24)
+    assert "list them in `model.columns`: u, v, w" in training_set(location).roles.warnings[-1]
+    assert training_set(location, columns=tuple("uvw")).rows.values.shape == (240, 3)
+    log_of(tmp_path, [{"inputs": [tensor(name, [8], data) for name, data in each.items()]} for each in arrays])
+    assert "were read as 8 rows" in training_set(location).roles.warnings[-1]
+    log_of(tmp_path, [{"id": "a", "outputs": each["u"]} for each in arrays])
+    with pytest.raises(InputError, match=r"no rows.*30 message.*skipped as responses.*model\.columns"):
+        training_set(location)
+    assert training_set(location, columns=("outputs",)).rows.values.shape == (30, 8)

@@ -10,7 +10,7 @@ from monitor.formats.envelope import Envelope
 from monitor.formats.fields import row_fields
 from monitor.formats.json import JsonDecoder
 from monitor.formats.json_text import parse_json
-from monitor.formats.message_columns import Collected, collect_columns
+from monitor.formats.message_columns import Collected, collect_columns, skipped_note
 from monitor.formats.tables.hive import Keys, lines_with
 from monitor.schema.cells import Invalid
 from monitor.schema.features import Features
@@ -37,7 +37,7 @@ class JsonLines(NamedTuple):
 
     def columns(self, names: Sequence[str], warn: Callable[[str], None]) -> Iterator[Collected]:
         """A few bad lines or rows, such as a last one that was cut short, are left out with a warning."""
-        good = bad = first = garbled = 0
+        good = bad = first = garbled = skipped = 0
         example = b""
         for lines in self._batches():
             garbled = garbled or next((n for n, v in zip(lines.numbers, lines.values, strict=True) if _garbled(v)), 0)
@@ -47,8 +47,12 @@ class JsonLines(NamedTuple):
             good, bad = good + found.rows, bad + len(found.faults)
             if bad and (bad > max(1, _BAD_SHARE * (good + bad)) or not good):
                 raise self._not_lines(bad, good + bad, first, example)
+            skipped += found.skipped
+            warn(found.note)
             if found.columns:
                 yield found
+        if skipped and not good:
+            warn(f"{self.source}: {skipped_note(skipped)}")
         if garbled:
             warn(f"{self.source}: line {garbled:,} is not UTF-8, so some letters are lost; save the file as UTF-8.")
         if bad:

@@ -60,7 +60,7 @@ def read_tables(
     """`recipe` says which columns are categories or not wanted; `root` is `source.root`, for JSON Lines."""
     inference, names = TypeInference(location, recipe, live=False), recipe.columns if recipe else ()
     files = find_files(location, inference.notes.append)
-    yield from _read(location, files, progress, lambda opened: _tables(opened, inference, root, names))
+    yield from _read(location, files, progress, lambda opened: _tables(opened, inference, root, names), inference.notes)
 
 
 def read_rows(
@@ -101,7 +101,11 @@ def read_with_fields(
 
 
 def _read(
-    location: str, files: list[TableFile], progress: OnProgress | None, read: Callable[[_Open], Iterator[_T]]
+    location: str,
+    files: list[TableFile],
+    progress: OnProgress | None,
+    read: Callable[[_Open], Iterator[_T]],
+    notes: Sequence[str] = (),
 ) -> Iterator[_T]:
     total, before, empty = max(1, sum(file.size for file in files)), 0, True
     report = progress or (lambda share: None)
@@ -114,7 +118,8 @@ def _read(
                 yield batch
         before += file.size
     if empty:
-        raise InputError(f"{location} has no rows" + ("" if any(file.size for file in files) else ": it is empty"))
+        problem = f"{location} has no rows" + ("" if any(file.size for file in files) else ": it is empty")
+        raise InputError(". ".join([problem, *notes[-1:]]))
     report(1)
 
 
@@ -122,7 +127,7 @@ def _tables(opened: _Open, inference: TypeInference, root: str | None, names: Se
     for name in filter(is_calendar_name, opened.file.part.keys):
         inference.leave_out(name, FOLDER_DATE)
     if opened.file.format == "jsonl":
-        for found in opened.lines(root).columns(names, inference.notes.append):
+        for found in opened.lines(root).columns(names, inference.note):
             yield inference.table(found.columns, typed=found.typed)
     elif opened.file.format == "npy":
         yield from (inference.table({UNNAMED: values}) for values in read_npy(opened.content, opened.file.name))
