@@ -50,6 +50,8 @@ def listeners(folder: ConfigFile) -> list[HttpConfig]:
 
 def exclusive(config: Config) -> dict[object, str]:
     """What no two monitors can share, each with the words for it."""
+    if "\0" in config.store:
+        raise InputError("`store` has a NUL character. In double quotes, YAML reads a backslash as an escape")
     store = os.path.realpath(config.store) if config.store.is_local else config.store.rstrip("/")
     found: dict[object, str] = {store: f"the store {config.store}. Give each monitor a `store` of its own"}
     if (kafka := config.source.kafka) and kafka.group_id:

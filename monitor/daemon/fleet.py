@@ -156,14 +156,14 @@ class Fleet(Generic[_S]):
 
     def _admit(self) -> None:
         """Of two files that share a store, one that runs goes on. If neither does, there is no telling whose it is."""
-        loaded = {}
+        loaded, wanted = {}, {}
         for name, files in self._files.items():
             if name not in self._members and self._clock() >= self._not_before.get(name, 0):
                 with self._isolated(name):
                     if len(files) > 1:
                         raise InputError(f"{' and '.join(str(file.path) for file in files)} give one name; rename one")
-                    loaded[name] = Settings(files[0])
-        wanted = {name: exclusive(settings.config) for name, settings in loaded.items()}
+                    settings = Settings(files[0])
+                    loaded[name], wanted[name] = settings, exclusive(settings.config)
         for name, settings in loaded.items():
             with self._isolated(name):
                 self._refuse_sharing(name, wanted[name], self._held() | wanted)

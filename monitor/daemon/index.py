@@ -13,6 +13,7 @@ from monitor.reports.html import card, join, page, row, table, tag, toned, unbro
 
 # `failed` is for a monitor that is not running, so nothing at all is known of its rows.
 _WORST_FIRST = ("failed", "broken", "drifted", "stale", "shifted", "warming", "healthy")
+_NO_MODEL = "Its store has no model, so nothing is watched. Run `driftmon fit` with its config."
 
 
 class IndexEntry(msgspec.Struct, frozen=True):
@@ -54,7 +55,8 @@ def _entry(name: str, status: WatcherStatus | str, now: float) -> IndexEntry:
         return IndexEntry(name, "failed", attention=_printable(status))
     errors = status.source.error, status.store_error, status.model_error, status.config_error
     waiting = [decision.headline for decision in decisions(status.store, now)] if status.store else []
-    attention = _printable(*errors, *waiting)
+    unfitted = status.store and not (status.store.version or status.version)
+    attention = _printable(*errors, *waiting, _NO_MODEL if unfitted else None)
     return IndexEntry(name, status.state, status.since, status.version, status.top_features, attention)
 
 

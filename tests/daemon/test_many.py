@@ -155,6 +155,14 @@ def test_a_config_maps_files_are_added_changed_and_removed_while_it_runs(folder)
         assert not index(watcher, kept="healthy")["kept"]["attention"]
 
 
+def test_the_index_says_why_a_monitor_watches_nothing(folder):
+    folder.add("unfitted", store="../empty")
+    with folder.watch() as watcher:
+        watcher.until(lambda now: "has no model" in str(now["monitors"][0]["attention"]))
+        folder.add("escaped", store="state\0")
+        assert "NUL" in index(watcher, unfitted="warming", escaped="failed")["escaped"]["attention"][0]
+
+
 def test_two_files_that_name_one_store_are_refused(folder):
     folder.add("a")
     (folder.folder / "link").symlink_to("a")
