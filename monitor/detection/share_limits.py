@@ -110,6 +110,11 @@ class ShareLimits(Stored, frozen=True):
     def _tables(self) -> Interval:
         return Interval(self.centre, self.low, self.high, self.dispersion)
 
+    @property
+    def longest(self) -> int:
+        """The most rows that the sample of a training window had."""
+        return min(int(self.sizes[-1]), SAMPLE_ROWS)
+
     def at(self, size: int) -> Interval:
         return self._at(size)
 

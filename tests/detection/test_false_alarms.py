@@ -72,3 +72,12 @@ def test_scattered_gaps_are_no_drift(share, width):
     train, live = np.split(streams.factors(random, 30_000, width, noise=0.1), [20_000])
     live[random.random(live.shape) < share] = np.nan
     assert states(replay(named(train), live)) == {"healthy"}
+
+
+@pytest.mark.parametrize("rows", [150, 600, 1500, 3000])
+@pytest.mark.parametrize("decimals", [0, 2])
+def test_rounded_values_in_windows_longer_than_a_quarter_of_training(rows, decimals):
+    def stream(random, count):
+        return streams.factors(random, count, 5, 2, noise=0.6).round(decimals)
+
+    assert alarm_rate(pooled(stream, rows, 1000, 10, 3)) == 0

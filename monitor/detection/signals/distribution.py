@@ -41,7 +41,7 @@ class Columnwise(ShareSignal, frozen=True):
     def calibrated(self, normal: Normal, anchor: Self | None) -> Self:
         """In a refit, a column that has not moved keeps the anchor's reference, which has seen whole seasons."""
         signal = self.measured(self.encode(normal.rows, normal.statistics), anchor)
-        if not anchor or anchor.names != self.names:
+        if not anchor or anchor.names != self.names or anchor.limits.longest < signal.limits.longest:
             return signal
         kept = anchor.unmoved(normal)
         limits = signal.limits.with_columns(kept, anchor.limits)

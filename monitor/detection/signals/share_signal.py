@@ -86,7 +86,7 @@ class ShareSignal(Signal, frozen=True):
         """The columns in which these rows lie where training's windows did."""
         codes = self.encode(normal.rows, normal.statistics)
         some = codes[:: -(-len(codes) // 4096)]
-        size = min(len(some), 1024)
+        size = min(len(some), self.limits.longest)
         found = self.shares(some[len(some) % size :].reshape(-1, size, *some.shape[1:]))
         interval, weight = self.limits.at(size), self.limits.weight(found.rows, 0)[..., None]
         worst = z_scores(found.values, interval, weight).max(axis=(0, 2))
@@ -99,6 +99,8 @@ class ShareSignal(Signal, frozen=True):
     def accept(self, normal: Normal) -> Self:
         seen = self.measured(self.encode(normal.rows, normal.statistics), None).limits
         # A column that has not moved keeps its limits, and all its sensitivity.
+        if seen.longest < self.limits.longest:
+            seen = replace(seen, low=seen.low * self.design.linear)
         widened = self.limits.covering(seen.at_least(self.limits, 1))
         return replace(self, limits=widened.with_columns(self.unmoved(normal), self.limits))
 
@@ -111,6 +113,12 @@ class ShareSignal(Signal, frozen=True):
         codes = self.encode(*window.sample)
         found, interval = self.shares(codes[None]), self.limits.at(window.scored)
         shares, weight = found.values[0], self.limits.weight(found.rows[0], tolerance.min_rise)[:, None]
+        weight = np.broadcast_to(weight, shares.shape)
+        if len(codes) > 1.05 * self.limits.longest and not np.all(self.design.linear):
+            # How often values repeat depends on their number, so those tests take no more rows than training's did.
+            part = self.shares(codes[None, -self.limits.longest :])
+            shares = np.where(self.design.linear, shares, part.values[0])
+            weight = np.where(self.design.linear, weight, np.minimum(weight, part.rows[0][:, None]))
         scores = z_scores(shares, interval, weight) * self.comparable(found.rows[0] / len(codes))
         reading = replace(self.expected(window.scored, tolerance), value=float(scores.max().round(4)))
         scores = scores.round(4)
@@ -143,7 +151,7 @@ class ShareSignal(Signal, frozen=True):
     ) -> tuple[ShareTest, ...]:
         order = np.argsort(-scores, axis=None, kind="stable")[: min(np.count_nonzero(scores > limit), MOST_TESTS)]
         at = columns, tests = np.unravel_index(order, scores.shape)
-        limits = crossed(shares[at], Interval(*(table[at] for table in interval)), weight[columns, 0], limit)
+        limits = crossed(shares[at], Interval(*(table[at] for table in interval)), weight[at], limit)
         figures = np.column_stack([shares[at], interval.centre[at], limits]).astype(float).round(4).tolist()
         # Tests at tied quantiles are one test.
         failed, linear = {}, np.broadcast_to(self.design.linear, scores.shape[1]).tolist()
