@@ -15,6 +15,7 @@ _REQUEST_KEYS = ("instances", "inputs", "dataframe_split", "dataframe_records", 
 _RESPONSE_KEYS = ("predictions", "outputs", "error")
 PROTOCOL_KEYS = frozenset({*_REQUEST_KEYS, *_RESPONSE_KEYS, "ndarray"})
 _SETTINGS = ("parameters", "params", "meta", "index", "shape")
+_SELDON_ROUTE = ("requestPath", "routing", "metrics")
 _SELDON_CLASS = re.compile(r"t:\d+")
 _EPOCH = 1e9  # a larger number is most likely a time
 
@@ -82,6 +83,9 @@ class Requests:
             found = self._listed(inner, declared=True)
         elif type(inner) is dict and key == "data":
             found = self._seldon(inner, node.get("meta"))
+            if found and not found.columns:  # with no names to go by, only `meta` tells a response
+                found = found.under(key)
+                return replace(found, guards=found.guards | {("meta", name): (None,) for name in _SELDON_ROUTE})
         elif type(inner) is dict and key == "dataframe_split":
             found = self._named(inner, "columns", "data")
         elif type(inner) is dict and key == "inputs":
@@ -135,7 +139,7 @@ class Requests:
         if "ndarray" not in data and type(data.get("tensor")) is not dict:
             return None
         names = list(map(str, data["names"])) if type(data.get("names")) is list else []
-        routed = type(meta) is dict and any(meta.get(key) for key in ("requestPath", "routing", "metrics"))
+        routed = type(meta) is dict and any(meta.get(key) for key in _SELDON_ROUTE)
         other = bool(names) and meta is not None and bool(self._roots) and len(names) != self._width
         classes = bool(names) and all(map(_SELDON_CLASS.fullmatch, names))
         if (routed or other or classes) and not any(name in self._names for name in names):

@@ -119,6 +119,8 @@ def test_a_model_without_names_takes_ordered_columns(form):
         ({"columns": NAMES, "data": ROWS}, ROWS),
         ({"instances": [7, ROWS[0]]}, [Problem("malformed"), ROWS[0]]),
         ({"instances": []}, []),
+        ({"data": {"ndarray": ROWS}, "meta": {"requestPath": {"m": "x"}}}, SKIPPED),
+        ({"data": {"ndarray": ROWS}, "meta": None}, ROWS),
         ({"instances": [{"input_1": row} for row in ROWS]}, ROWS),
         ({"inputs": [tensor("x", [-1, 3], ROWS)]}, ROWS),
         ({"inputs": [tensor("x", [-1, 3], ROWS[0] + ROWS[1])]}, ROWS[:2]),
@@ -128,7 +130,13 @@ def test_a_model_without_names_takes_ordered_columns(form):
     ],
 )
 def test_other_layouts(message, expected):
-    for like in (None, FORMS["one flat tensor"](NAMES, ROWS), {"instances": ROWS}, ROWS[0]):
+    for like in (
+        None,
+        FORMS["one flat tensor"](NAMES, ROWS),
+        {"instances": ROWS},
+        {"data": {"ndarray": ROWS}},
+        ROWS[0],
+    ):
         assert read(ABC, message, like=like) == [expected]
 
 
