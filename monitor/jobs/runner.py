@@ -23,7 +23,7 @@ from monitor.store.store import Store
 
 log = logging.getLogger(__name__)
 
-POLL_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 
 
 def work(config: Config, stop: threading.Event) -> None:
@@ -56,7 +56,7 @@ class Runner:
             run_maintenance(self._store, self.config, state)
             return "checked the targets"
         if state.waiting and not state.holding:
-            self._stop.wait(POLL_SECONDS)
+            self._stop.wait(_POLL_SECONDS)
             return "waited for rows"
         return None
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from monitor.arrays import Array
-from monitor.detection.signals.distribution import Columnwise, Output
+from monitor.detection.signals.distribution import Columnwise, OutputDistribution
 from monitor.model.model import Model
 
 
@@ -12,7 +12,7 @@ def training_moments(model: Model) -> dict[str, tuple[float, float]]:
     pca, profile = model.pca, model.baseline.profile
     parts: list[tuple[tuple[str, ...], Array, Array]] = []
     parts.append((model.features.names, pca.mean + profile.mean * pca.scale, profile.deviation * pca.scale))
-    if outputs := model.baseline.signal(Output):
+    if outputs := model.baseline.signal(OutputDistribution):
         parts.append((outputs.names, outputs.marginals.mean, outputs.marginals.deviation))
     return {name: (float(mean), float(sd)) for part in parts for name, mean, sd in zip(*part, strict=True)}
 
@@ -32,6 +32,6 @@ def training_quantiles(model: Model, column: str) -> tuple[Array, Array] | None:
 
 def training_missing(model: Model, column: str) -> float:
     """The share of rows that lacked a column."""
-    if (outputs := model.baseline.signal(Output)) and column in outputs.names:
+    if (outputs := model.baseline.signal(OutputDistribution)) and column in outputs.names:
         return 1 - float(outputs.marginals.present[outputs.names.index(column)])
     return float(model.baseline.gap_shares[(*model.features.names, *model.features.categories).index(column)])

@@ -35,7 +35,7 @@ def test_both_are_healthy_until_one_tenant_moves_which_is_named_across_a_restart
         for watcher in (even, odd):
             status = watcher.until(lambda status: status["counts"]["windows"] >= 4)
             assert (status["state"], status["window"]["finding"]) == ("healthy", "healthy")
-        send(moved(shop(9000, 2), "t7"))
+        send(moved(shop(7500, 2), "t7"))  # what is left over in both partitions fills no window after the restart
         assert named(odd.until(lambda status: status["state"] != "healthy")) == ["t7"]
         status = even.until(lambda status: status["counts"]["windows"] >= 8)
         assert (status["state"], named(status)) == ("healthy", [])

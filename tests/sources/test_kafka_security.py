@@ -55,7 +55,7 @@ def mutual(broker, password=PASSWORD):
 
 def complaint(stream, pattern, **given):
     """Wait for an error that matches. On a busy machine, the first may be a plain timeout."""
-    source, said = stream.follow(timeout=Duration(0.4), **given).source, [""]
+    source, said = stream.follow(timeout=Duration(1), **given).source, [""]
 
     def complains():
         try:

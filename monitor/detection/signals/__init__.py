@@ -25,7 +25,7 @@ SIGNALS: tuple[type[Signal], ...] = (
     clusters.Clusters,
     category.Category,
     category_mix.CategoryMix,
-    distribution.Output,
+    distribution.OutputDistribution,
     distribution.Distribution,
     spread.Spread,
     relation.Relations,

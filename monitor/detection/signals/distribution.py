@@ -132,7 +132,7 @@ class Distribution(Columnwise, frozen=True, tag="distribution"):
         return self.marginals.share_of(self.names.index(fault.feature), fault.value) >= COMMON_SHARE
 
 
-class Output(Columnwise, frozen=True, tag="output"):
+class OutputDistribution(Columnwise, frozen=True, tag="output"):
     """Predictions and labels may be absent, and a jump in them is the model's doing, not a broken pipeline's."""
 
     name, title = "output", "Each output's distribution"
