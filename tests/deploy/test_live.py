@@ -175,6 +175,10 @@ def test_three_keyed_replicas_page_only_when_the_whole_topic_is_broken(kafka, tm
         kafka.send(topic, messages(12_000, [0.07, 0.19, 0.25]))
         eventually(lambda: len(grafana.ask('driftmon_state{state="broken"} == 1')) == 3)
         eventually(lambda: grafana.ask('driftmon:fault_share{fault="stuck"} > 0.99'))
+        # Replicas are weighted by rates, which are rough until every row is counted and a few scrapes have passed.
+        # The alert's own wait covers that, and here it is removed.
+        eventually(lambda: len(grafana.ask('driftmon_rows_total{outcome="scored"} == 4000')) == 3)
+        eventually(lambda: len(grafana.ask("abs(driftmon:replica_share - 1 / 3) < 0.01")) == 3)
         assert (grafana.state(), grafana.firing()) == (["healthy"], set())
 
         kafka.send(topic, messages(3000, [0.19]))
