@@ -25,6 +25,9 @@ from monitor.schema.rows import Rows
 
 # How many times its usual cost holding a block out may have. A refit's rows often hold the change itself.
 _NOVELTY, _REFIT_NOVELTY = 3.0, 1.25
+# A feature whose old season spans this many of its present standard deviations has come to rest. Room for that season
+# would blind every signal: on a recorded server it made the limits 10,000 times as loose.
+_AT_REST = 20
 
 
 def calibrate(
@@ -96,6 +99,7 @@ class _FoldScorer:
         means = [plain.scaled(values[at : at + self._length])[0].mean(axis=0, dtype=float) for at in self._starts]
         self._means = np.reshape(means, (-1, values.shape[1]))
         self._inherited = anchor.block_means / pca.scale * ~pca.constant if anchor else self._means[:0]
+        self._inherited *= np.abs(self._inherited).max(axis=0, initial=0) < _AT_REST
         self.whitening = self._shrunk(pca, self._means)
         self.statistics = RowStatistics(pca, vectors, self.whitening)
 
