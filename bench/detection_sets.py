@@ -57,7 +57,7 @@ def sets(first_seed: int, seeds: int) -> list[Set]:
         Set(
             "Servers `omi-1` to `omi-6`",
             tables.servers([f"omi-{i}" for i in range(1, 7)], 12),
-            (0.029, 0.84),
+            (0.029, 0.83),
             _FOR_SERVERS,
         ),
         Set("Tennessee Eastman, fitted on `d00_te`", tennessee("d00_te", "d00"), (0.01, 0.05)),
