@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from nannyml import DataReconstructionDriftCalculator
+from nannyml import DataReconstructionDriftCalculator, UnivariateDriftCalculator
 
 from bench.speed.rows import COMPONENTS, VECTOR
 from bench.speed.stopwatch import report
@@ -30,10 +30,18 @@ def read(file: str) -> pd.DataFrame:
     return spread(np.stack(frame[VECTOR].to_numpy())) if VECTOR in frame else frame
 
 
+def chunk_size(frame: pd.DataFrame) -> int:
+    return min(WINDOW, len(frame) // 6)  # it needs a few chunks for its thresholds
+
+
 def fitted(frame: pd.DataFrame) -> DataReconstructionDriftCalculator:
     options = {"n_components": COMPONENTS} if frame.shape[1] > COMPONENTS else {}
-    size = min(WINDOW, len(frame) // 6)  # it needs a few chunks for its thresholds
-    return DataReconstructionDriftCalculator(column_names=list(frame), chunk_size=size, **options).fit(frame)
+    return DataReconstructionDriftCalculator(list(frame), chunk_size=chunk_size(frame), **options).fit(frame)
+
+
+def fitted_univariate(frame: pd.DataFrame) -> UnivariateDriftCalculator:
+    """A test of each column, by the default methods. For tables only: nobody runs it on a vector's values."""
+    return UnivariateDriftCalculator(list(frame), chunk_size=chunk_size(frame)).fit(frame)
 
 
 def fit(file: str) -> None:
