@@ -10,13 +10,11 @@ import typer
 from monitor.cli.options import Json
 from monitor.cli.output import plain, say, tell, write_page
 from monitor.cli.progress import reading
-from monitor.cli.times import record_time
+from monitor.cli.times import TIME_HELP, record_time
 from monitor.config.root import Config
 from monitor.config.source import SourceConfig
 from monitor.errors import InputError
 from monitor.store.store import Store
-
-_TIME = "record time: 2027-01-31T14:00Z (UTC unless it says otherwise), or how long ago, such as 2h."
 
 
 def explain_command(
@@ -24,7 +22,7 @@ def explain_command(
     file: Annotated[
         str | None, typer.Argument(help="A table in time order. Default: the source's newest rows.")
     ] = None,
-    since: Annotated[str | None, typer.Option(metavar="T", help=f"Read only rows from this {_TIME}")] = None,
+    since: Annotated[str | None, typer.Option(metavar="T", help=f"Read only rows from this {TIME_HELP}")] = None,
     until: Annotated[str | None, typer.Option(metavar="T", help="Read only rows from before this record time.")] = None,
     time: Annotated[str | None, typer.Option(metavar="COLUMN", help="The file's record times.")] = None,
     show: Annotated[

@@ -1,5 +1,6 @@
 """`driftmon refit`, `accept` and `ignore`: the commands that say which rows are normal."""
 
+import math
 from contextlib import closing
 from functools import partial
 from typing import Annotated
@@ -11,9 +12,10 @@ from monitor.cli.options import Json
 from monitor.cli.output import tell
 from monitor.cli.progress import ProgressBar
 from monitor.cli.submit import ReasonOption, Wait, author, open_store, run_job
-from monitor.cli.times import format_time, record_time
+from monitor.cli.times import TIME_HELP, format_time, record_time
 from monitor.config.model import ModelConfig
 from monitor.config.root import Config
+from monitor.config.values import Duration
 from monitor.errors import InputError, Unavailable
 from monitor.jobs import operations
 from monitor.refit.policy import needs
@@ -22,14 +24,13 @@ from monitor.store.records import JobKind, JobResult, JobSpec, Span
 from monitor.store.store import Store
 
 OVERRIDABLE = ("quality", "recall")
-_TIME = "record time: 2027-01-31T14:00Z (UTC unless it says otherwise), or how long ago, such as 2h."
 
 
 def refit_command(
     config: Config,
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why. Required, except for a dry run.")] = None,
     wait: Wait = False,
-    since: Annotated[str | None, typer.Option(metavar="T", help=f"Use only rows from this {_TIME}")] = None,
+    since: Annotated[str | None, typer.Option(metavar="T", help=f"Use only rows from this {TIME_HELP}")] = None,
     until: Annotated[str | None, typer.Option(metavar="T", help="Use only rows from before this record time.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Fit and show the gates, but change nothing.")] = False,
     override: Annotated[
@@ -60,7 +61,7 @@ def accept_command(
     config: Config,
     reason: ReasonOption,
     since: Annotated[
-        str | None, typer.Option(metavar="T", help=f"Default: since the last change. Use rows from this {_TIME}")
+        str | None, typer.Option(metavar="T", help=f"Default: since the last change. Use rows from this {TIME_HELP}")
     ] = None,
     until: Annotated[str | None, typer.Option(metavar="T", help="Use only rows from before this record time.")] = None,
     override: Annotated[str | None, typer.Option(metavar="quality", help="Accept rows that are broken.")] = None,
@@ -79,20 +80,31 @@ def accept_command(
 def ignore_command(
     config: Config,
     reason: ReasonOption,
-    since: Annotated[str, typer.Option(metavar="T", help=f"When it began, in {_TIME}")],
-    until: Annotated[str | None, typer.Option(metavar="T", help="When it ended. Default: now.")] = None,
+    since: Annotated[str, typer.Option(metavar="T", help=f"When it began, in {TIME_HELP}")],
+    until: Annotated[
+        str | None, typer.Option(metavar="T", help="When it ended. Default: now; with --undo, no end.")
+    ] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Stop ignoring that span.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Mark a span of record time as an incident, which no refit, accept or fit from the source learns from."""
+    """Keep an incident's rows out of every later refit, accept and fit from the topic."""
     from monitor.refit.offsets import require_times
 
     store, state = open_store(config)
-    start, end = _span(since, until or "0s", store.clock())
-    assert start is not None and end is not None
+    now = store.clock()
+    start, end = _span(since, until or (None if undo else "0s"), now)
+    assert start is not None
     require_times(not config.source.file, start)
-    detail = f"rows from {format_time(start)} to {format_time(end)} are ignored"
-    change = partial(operations.ignore, span=Span(start, end), by=author(reason), detail=detail)
+    rows = f"rows from {format_time(start)} {'on' if end is None else f'to {format_time(end)}'}"
+    span = Span(start, math.inf if end is None else end)
+    operation, verb = (operations.unignore, "no longer ignored") if undo else (operations.ignore, "ignored")
+    change = partial(operation, span=span, by=author(reason), detail=f"{rows} are {verb}")
     show_event(store.ledger.append(change), as_json, state)
+    if not undo and span.until > now:
+        tell(
+            f"that span ends in {Duration(span.until - now)}, and no refit can learn from its rows; "
+            "`driftmon ignore --undo --since 0s --reason TEXT` ends it now"
+        )
 
 
 def _span(since: str | None, until: str | None, now: float) -> tuple[float | None, float | None]:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from monitor.config.values import Duration
 from monitor.errors import InputError
 
+TIME_HELP = "record time: 2027-01-31T14:00Z (UTC unless it says otherwise), or how long ago, such as 2h."
 _EARLIEST = 1e9  # a smaller bare number is more likely a mistake than a time before 2001
 _LATEST = 1e10
 

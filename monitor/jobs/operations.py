@@ -125,6 +125,24 @@ def ignore(state: LedgerState, slot: Slot, span: Span, by: Author, detail: str) 
     return Event("ignored", *by, detail, state.pin, ended=ended), pins.release_unneeded(state, slot.now)
 
 
+def unignore(state: LedgerState, slot: Slot, span: Span, by: Author, detail: str) -> Change:
+    """Let fits read a span again. What `ignore` dropped stays dropped."""
+    if not any(span.overlaps(each) for each in state.ignored):
+        raise Refused("no rows in that time are ignored; `driftmon status` lists the spans that are")
+    left = tuple(part for each in state.ignored for part in _outside(each, span))
+    if len(left) > MAX_IGNORED:
+        raise Refused(f"that would divide a span, and the store keeps only {MAX_IGNORED}; undo a whole one first")
+    return Event("unignored", *by, detail, state.pin), replace(state, ignored=left)
+
+
+def _outside(span: Span, cut: Span) -> list[Span]:
+    """Times are shown to the second, so a shorter remainder is not meant."""
+    if not span.overlaps(cut):
+        return [span]
+    parts = Span(span.since, cut.since), Span(cut.until, span.until)
+    return [part for part in parts if part.until - part.since >= 1]
+
+
 def _moving(state: LedgerState) -> list[Job]:
     """The jobs that would move the pin by themselves."""
     return [job for job in (state.job, state.waiting) if job and job.automatic and job.spec.kind != "sync"]

@@ -26,10 +26,10 @@ def history(folder, values, times=None):
     return found
 
 
-def ignore(site, since, until):
+def ignore(site, since, until, *options):
     source = site.config["source"]
     site.configure(**site.config | {"source": TOPIC})
-    done = site.ok("ignore", "--reason", "a bad deploy", "--since", str(since), "--until", str(until))
+    done = site.ok("ignore", "--reason", "a bad deploy", "--since", str(since), "--until", str(until), *options)
     site.configure(**site.config | {"source": source})
     return done
 
@@ -105,6 +105,30 @@ def test_spans_merge_and_are_bounded_without_any_being_forgotten(site):
     for start in [0, 5, *range(100, 100 * (MAX_IGNORED + 2), 100)]:
         ignore(site, START + start, START + start + 10)
     assert (len(site.state.ignored), site.state.ignored[0]) == (MAX_IGNORED, Span(START, START + 210))
+    site.configure(**site.config | {"source": TOPIC})
+    code, _, error = site.cli("ignore", "--undo", "--reason=x", f"--since={START + 50}", f"--until={START + 60}")
+    assert (code, "would divide a span" in error, site.state.ignored[0]) == (1, True, Span(START, START + 210))
+
+
+def test_a_mistyped_end_is_pointed_out_and_the_command_shown_takes_it_back(site):
+    site.configure(**site.config | {"source": TOPIC})
+    code, _, told = site.cli("ignore", "--reason", "x", "--since", "1h", "--until", "2072-01-01")
+    assert (code, "that span ends in" in told) == (0, True)
+    undo = told.split("`")[1].split()[1:]
+    assert site.ok(*undo)["outcome"] == "unignored"
+    (span,) = site.state.ignored
+    assert span.until - span.since == pytest.approx(3600, abs=60)
+    code, _, error = site.cli(*undo)
+    assert (code, "no rows in that time are ignored" in error) == (1, True)
+
+
+def test_a_refit_reads_a_span_that_is_no_longer_ignored(site):
+    ignore(site, START + 0.5, START + 9000.5)
+    ignore(site, START + 500, START + 2500, "--undo")
+    assert site.state.ignored == (Span(START + 0.5, START + 500), Span(START + 2500, START + 9000.5))
+    assert refit(site, history(site.folder, healthy(3000))).outcome == "promoted"
+    ignore(site, START, START + 9000, "--undo")  # as `status` shows the times
+    assert site.state.ignored == ()
 
 
 @pytest.mark.parametrize(
