@@ -89,6 +89,19 @@ def explained_table(flights, table, folder):
 def test_healthy_rows_have_nothing_to_explain(flights, tmp_path):
     found = explained_table(flights, flights[2], tmp_path)
     assert (found.finding, found.began, found.features, found.segments) == ("healthy", None, (), ())
+    assert found.differences == explained_table(flights, flights[2][:50], tmp_path).differences == ()
+
+
+def test_growth_that_seasonal_limits_allow_is_still_told(shared_data, tmp_path):
+    table, project = pd.read_parquet(shared_data / "tables" / "bike.parquet"), Project(tmp_path)
+    for year, rows in table.groupby("yr"):
+        rows.to_parquet(tmp_path / f"{year}.parquet", index=False)
+    project.run("fit", "0.parquet")
+    told = project.run("explain", "1.parquet", "--set", "detect.patience=9", "--html", "page.html").stdout
+    before, after = table.groupby("yr")["cnt"].mean()
+    sentence = f"cnt is {after / before - 1:.0%} higher on average"
+    assert all(sentence in text for text in (told, (tmp_path / "page.html").read_text()))
+    assert "windspeed" not in told
 
 
 def test_each_feature_has_its_own_start_and_its_true_histograms(flights, tmp_path):

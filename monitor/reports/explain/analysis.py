@@ -92,6 +92,7 @@ def analyse(model: Model, sample: RowSample, window_rows: int, detect: DetectCon
         began=sample.position(start) if found.began or members else None,
         from_first_row=start <= window_rows // 10,
         features=tuple(map(feature, details)),
+        differences=columns.differences() if verdict.finding == "healthy" else (),
         segments=with_detected(carriers, verdict.segments, rows[whole].categories),
         groups=_groups(members, valid[whole], sample, fields),
         errors=errors.histogram(whole),

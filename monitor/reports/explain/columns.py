@@ -7,12 +7,14 @@ import numpy as np
 from monitor.arrays import Array
 from monitor.model.model import Model
 from monitor.reports.explain.histograms import Binned
-from monitor.reports.explain.result import MeanAndSd
+from monitor.reports.explain.result import Difference, MeanAndSd
 from monitor.reports.training import training_missing, training_moments, training_quantiles
 from monitor.schema.rows import Rows
 
 _LEVELS = (0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99)
 _LEAST_EARLIER = 200  # rows
+_LEAST_DISTANCE = 0.1
+_MOST_DIFFERENCES = 5
 
 
 class Columns:
@@ -41,7 +43,7 @@ class Columns:
             quantiles = _quantiles(earlier)
         if quantiles:
             return Binned.of_numbers(values, *quantiles, training_missing(model, name))
-        mean, deviation = training_moments(model)[name]
+        mean, deviation = self._moments[name]
         return Binned.of_numbers(values, np.unique(mean + deviation * np.arange(-3, 4)), None)
 
     def moments(self, name: str, span: slice) -> tuple[MeanAndSd | None, MeanAndSd | None]:
@@ -50,7 +52,24 @@ class Columns:
             return None, None
         values = _present(values[span])
         after = MeanAndSd(float(values.mean()), float(values.std())) if len(values) else None
-        return MeanAndSd(*training_moments(self._model)[name]), after
+        return MeanAndSd(*self._moments[name]), after
+
+    def differences(self) -> tuple[Difference, ...]:
+        """The named columns whose histograms are furthest from training's, whatever the control limits allow."""
+        features, span = self._model.features, self._incident
+        names = (*features.numbers, *self._rows.categories, *self._rows.outputs)
+        distances = {name: binned.moved(span) for name in names if (binned := self.binned(name))}
+        least = _LEAST_DISTANCE + (span.stop - span.start) ** -0.5  # few rows differ by chance
+        furthest = sorted(distances, key=distances.__getitem__, reverse=True)[:_MOST_DIFFERENCES]
+        return tuple(
+            Difference(name, distances[name], binned.histogram(span), *self.moments(name, span))
+            for name in furthest
+            if distances[name] >= least and (binned := self.binned(name))
+        )
+
+    @cached_property
+    def _moments(self) -> dict[str, tuple[float, float]]:
+        return training_moments(self._model)
 
     def _numbers(self, name: str) -> Array | None:
         names = self._model.features.names

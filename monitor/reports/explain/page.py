@@ -9,7 +9,7 @@ from monitor.model.model import Model
 from monitor.reports.charts import score_map
 from monitor.reports.explain import text
 from monitor.reports.explain.analysis import Analysis
-from monitor.reports.explain.result import Bin, FeatureChange, Group
+from monitor.reports.explain.result import Bin, Difference, FeatureChange, Group
 from monitor.reports.html import Html, answer, card, facts, faint, join, page, row, tag
 from monitor.wording import percent
 
@@ -34,6 +34,8 @@ def explanation_page(analysis: Analysis, model: Model, source: str) -> str:
         row(card("Segments that carry the change", *segments) if segments else None),
         row(*(_group(number, group) for number, group in enumerate(found.groups, 1))),
         row(*map(_feature, found.features)),
+        row(card("Within the limits", tag("p", text.WITHIN_LIMITS))) if found.differences else None,
+        row(*map(_difference, found.differences)),
         row(card("Old and new rows", _map(analysis, model)), card("Error of single rows", _histogram(found.errors)))
         if found.errors
         else None,
@@ -43,6 +45,11 @@ def explanation_page(analysis: Analysis, model: Model, source: str) -> str:
 def _feature(change: FeatureChange) -> Html:
     figures = map(faint, text.feature_figures(change))
     return tag("section", tag("h3", change.feature), tag("p", change.detail), *figures, _histogram(change.histogram))
+
+
+def _difference(found: Difference) -> Html:
+    words = tag("p", text.describe_difference(found)), *map(faint, text.moments(found))
+    return tag("section", tag("h3", found.feature), *words, _histogram(found.histogram))
 
 
 def _group(number: int, group: Group) -> Html:

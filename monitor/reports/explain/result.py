@@ -41,6 +41,16 @@ class FeatureChange(msgspec.Struct, frozen=True):
     after: MeanAndSd | None = None
 
 
+class Difference(msgspec.Struct, frozen=True):
+    """A column that is unlike training over all the rows read, though no alert would have said so."""
+
+    feature: str
+    distance: float  # total variation, from 0 to 1
+    histogram: tuple[Bin, ...]
+    before: MeanAndSd | None = None  # of a number
+    after: MeanAndSd | None = None
+
+
 class Segment(msgspec.Struct, frozen=True):
     """Rows that changed, while those with the column's other values did not."""
 
@@ -75,6 +85,7 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     ended: Position | None  # None if it lasts to the newest row
     faults: tuple[str, ...]  # those of no single feature
     features: tuple[FeatureChange, ...] = ()
+    differences: tuple[Difference, ...] = ()  # where there is no incident; the largest first
     segments: tuple[Segment, ...] = ()
     groups: tuple[Group, ...] = ()
     errors: tuple[Bin, ...] = ()  # the histogram of the reconstruction error

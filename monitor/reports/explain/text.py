@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from monitor.reports.charts import format_number
-from monitor.reports.explain.result import Example, Explanation, FeatureChange, Group, Position, Segment
+from monitor.reports.explain.result import Difference, Example, Explanation, FeatureChange, Group, Position, Segment
 from monitor.reports.html import utc
 from monitor.wording import listed, percent
 
@@ -15,6 +15,10 @@ _KINDS = {
     "repeated": "are one row, repeated",
     "zero": "are all zeros",
 }
+WITHIN_LIMITS = (
+    "These columns do differ from training, but stay within the limits, "
+    "which allow for how much the training rows varied, as with the seasons."
+)
 _MOST_LETTERS = 200  # of a field
 _TEXT_BINS = 3
 _TEXT_EXAMPLES = 5
@@ -27,6 +31,10 @@ def explanation_lines(found: Explanation) -> Iterator[str]:
     yield from found.faults
     for change in found.features:
         yield from ("", change.detail, *(f"  {line}" for line in (*feature_figures(change), *_largest_bins(change))))
+    if found.differences:
+        yield from ("", WITHIN_LIMITS)
+    for each in found.differences:
+        yield from ("", describe_difference(each), *(f"  {line}" for line in (*moments(each), *_largest_bins(each))))
     if found.segments:
         yield from ("", "These segments carry the change:")
         yield from (f"  {describe_segment(segment)}" for segment in found.segments)
@@ -39,7 +47,7 @@ def headline(found: Explanation) -> str:
     if found.began is None and found.passing_windows:
         return (
             f"No lasting change is outside {found.version}'s limits in the {found.rows_read:,} rows that were read. "
-            f"Windows that were outside them briefly: {found.passing_windows:,}; `driftmon backtest` describes each."
+            f"Windows outside them, too few in a row for `detect.patience`: {found.passing_windows:,}."
         )
     if found.began is None:
         return f"No change is outside {found.version}'s limits in the {found.rows_read:,} rows that were read."
@@ -70,6 +78,18 @@ def when(at: Position) -> str:
 
 def feature_figures(change: FeatureChange) -> Iterator[str]:
     yield f"{f'{change.feature} over all rows, ' * bool(change.histogram)}since {when(change.began)}"
+    yield from moments(change)
+
+
+def describe_difference(found: Difference) -> str:
+    before, after = found.before, found.after
+    # A ratio of means says little unless the mean is well away from zero.
+    if before and after and before.mean > before.sd / 2 and abs(rise := after.mean / before.mean - 1) >= 0.1:
+        return f"{found.feature} is {abs(rise):.0%} {'higher' if rise > 0 else 'lower'} on average"
+    return f"{found.feature} has another {'distribution' if before else 'mix of values'}"
+
+
+def moments(change: FeatureChange | Difference) -> Iterator[str]:
     if change.before and change.after:
         means, deviations = ((getattr(change.before, of), getattr(change.after, of)) for of in ("mean", "sd"))
         yield "mean {} → {}; standard deviation {} → {}".format(*(format_number(v, 4) for v in (*means, *deviations)))
@@ -92,7 +112,7 @@ def shown_fields(example: Example) -> str:
     )
 
 
-def _largest_bins(change: FeatureChange) -> Iterator[str]:
+def _largest_bins(change: FeatureChange | Difference) -> Iterator[str]:
     known = [(each.label, each.before, each.after) for each in change.histogram if each.before is not None]
     for label, before, after in sorted(known, key=lambda each: -abs(each[2] - each[1]))[:_TEXT_BINS]:
         if abs(after - before) >= 0.01:
