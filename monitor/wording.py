@@ -1,6 +1,7 @@
 """Phrases that messages in every package use."""
 
 import difflib
+import re
 from collections.abc import Callable, Iterable, Sequence
 
 _LISTED = 8
@@ -20,3 +21,8 @@ def did_you_mean(given: str, known: Iterable[str], quote: Callable[[str], str] =
 def percent(share: float) -> str:
     """With a decimal only where it tells something: 30%, 2.5%, 0%."""
     return f"{share:.0%}" if 0.0995 <= share < 0.995 else f"{share:.1%}".replace(".0%", "%")
+
+
+def with_options(text: str, options: str) -> str:
+    """Add options to each `driftmon` command that begins the text, a line, a code span or a shell function."""
+    return re.sub(r"(?m)(?:^|`|\{ )driftmon [a-z]+", lambda found: f"{found[0]} {options}".rstrip(), text)

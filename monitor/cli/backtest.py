@@ -109,7 +109,8 @@ class _Table:
             self._headed = True
         verdict, when = window.verdict, "" if window.ended is None else format_time(window.ended)
         cells = verdict.start, verdict.rows, window.version, verdict.state, ", ".join(window.actions)
-        print(self._layout.format(when, *cells, plain(verdict.describe())))
+        pending = f"this window is {verdict.finding}: " * (verdict.finding != verdict.state)
+        print(self._layout.format(when, *cells, pending + plain(verdict.describe())))
         for event in window.events:
             if event.detail and event.event != "requested":
                 print(self._layout.format(*[""] * 6, f"{event.event}: {plain(event.detail)}"))

@@ -74,9 +74,11 @@ def rollback_command(
 
 
 def sync_command(config: Config, reason: ReasonOption = _NO_REASON, wait: Wait = True, as_json: Json = False) -> None:
-    """Bring the pinned version's projections up to date now, and remove expired generations."""
+    """Bring the pinned version's projections up to date now, and delete expired ones."""
     store, state = open_store(config)
     store.pin(state)
+    if not config.reproject:
+        tell("the config lists no targets under `reproject`, so there is nothing to project")
     spec = JobSpec("sync", needs=needs(config.reproject))
     run_job(store, config, spec, partial(operations.submit, spec=spec, by=author(reason)), wait, as_json)
 

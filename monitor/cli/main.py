@@ -2,6 +2,7 @@
 
 import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -46,8 +47,19 @@ for _command in _COMMANDS:
     app.command(_command.__name__.removesuffix("_command"))(with_config(_command))
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"driftmon {version('driftmon')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _before(context: typer.Context) -> None:
+def _before(
+    context: typer.Context,
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the release and exit.")] = False,
+) -> None:
     """Watches feature rows for drift against a pinned PCA model, then refits and re-projects stored vectors.
 
     Exit status: 0 done, 1 failed or refused, 2 bad usage, config or input.

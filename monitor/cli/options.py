@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from monitor.config.folder import is_folder
-from monitor.config.load import ConfigFile
+from monitor.config.load import CONFIG_VARIABLE, ConfigFile
 from monitor.config.root import Config
 from monitor.errors import InputError
 
@@ -25,7 +25,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 def _shared(
     config_file: Annotated[
         Path | None,
-        typer.Option("--config", envvar="DRIFTMON_CONFIG", metavar="FILE", help="Default: ./config.yaml, if present."),
+        typer.Option("--config", envvar=CONFIG_VARIABLE, metavar="FILE", help="Default: ./config.yaml, if present."),
     ] = None,
     store_location: Annotated[
         str | None, typer.Option("--store", metavar="PLACE", help="A folder, or s3://bucket/prefix.")

@@ -7,13 +7,13 @@ import typer
 
 from monitor.cli.options import Json, chosen_model
 from monitor.cli.output import print_json, write_page
-from monitor.config.root import Config
+from monitor.config.load import ConfigFile
 from monitor.store.status import store_status, version_origin
 from monitor.store.store import Store
 
 
 def report_command(
-    config: Config,
+    file: ConfigFile,
     version: Annotated[str | None, typer.Argument(help="Default: the held or pinned one.")] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: driftmon-VERSION.html.")
@@ -25,6 +25,7 @@ def report_command(
     from monitor.reports.decision import decisions
     from monitor.reports.model_page import Standing, model_report
 
+    config = file.load()
     model, store = chosen_model(config, version), Store(config.store)
     status = store_status(store)
     decision = next((each for each in decisions(status, store.clock()) if each.version == model.version), None)
@@ -32,7 +33,8 @@ def report_command(
     other = store.model(earlier) if earlier else None
     # A new fit may have other columns, and then nothing can be compared.
     comparable = other if other and other.features == model.features else None
-    standing = Standing(version_origin(store, str(model.version)) if earlier else None, decision, comparable)
+    origin = version_origin(store, str(model.version)) if earlier else None
+    standing = Standing(origin, decision, comparable, file.command_options())
     output = output or Path(f"driftmon-{model.version}.html")
     write_page(output, model_report(model, standing, config.window, config.detect))
     if as_json:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ from monitor.config.targets import with_plugins
 from monitor.config.values import Duration, Location, Secret
 from monitor.errors import InputError
 
+CONFIG_VARIABLE = "DRIFTMON_CONFIG"
 MAX_CONFIG_BYTES = 256 * 1024
 MAX_CONFIG_VALUES = 20_000  # after aliases are expanded
 MAX_CONFIG_DEPTH = 16
@@ -52,6 +54,16 @@ class ConfigFile:
         if path is None and Path("config.yaml").exists():
             path = Path("config.yaml")
         return cls(path and path.absolute(), store, tuple(settings))
+
+    def command_options(self) -> str:
+        """What a command needs to act on this monitor. Of `--set`, which may hold a secret, only the store."""
+        options = []
+        if self.path and self.path != Path(os.environ.get(CONFIG_VARIABLE) or "config.yaml").absolute():
+            options += ["--config", str(self.path)]
+        stores = [value for key, _, value in (setting.partition("=") for setting in self.settings) if key == "store"]
+        if store := self.store or (stores[-1] if stores else None):
+            options += ["--store", str(Path(store).absolute()) if Location(store).is_local else store]
+        return shlex.join(options).encode(errors="replace").decode()  # a path need not be valid Unicode
 
     def load(self) -> Config:
         raw = self._read()

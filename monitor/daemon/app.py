@@ -85,7 +85,7 @@ class Daemon:
         """A restart interrupts every monitor, so one that is stuck among others only shows as stale."""
         stuck = [each.stuck for each in self._fleet.monitors.values() if isinstance(each, Monitor)]
         if stuck and all(stuck):
-            return Reply(b"the ingest loop is stuck\n", status=HTTPStatus.SERVICE_UNAVAILABLE)
+            return Reply(b"the consumer loop is stuck\n", status=HTTPStatus.SERVICE_UNAVAILABLE)
         return Reply(b"ok\n")
 
     def _handle_signals(self) -> None:
@@ -113,7 +113,7 @@ def _monitor_routes(name: str, monitor: Monitor | str) -> Routes:
         return dict.fromkeys([base, f"{base}/", f"{base}/status"], lambda: failed)
     routes = {
         f"{base}/": lambda: _html(status_page(monitor.status(), time.time(), name)),
-        f"{base}/runbook": lambda: _html(runbook_page()),
+        f"{base}/runbook": lambda: _html(runbook_page(monitor.command_options)),
         f"{base}/status": lambda: _json(monitor.status()),
     }
     if name:  # the page's links are relative, so it needs its slash

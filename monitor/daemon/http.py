@@ -29,7 +29,7 @@ Routes = Mapping[str, Callable[[], Reply]]
 class _Handler(BaseHTTPRequestHandler):
     server: "Server"
     timeout = 10
-    wbufsize = -1  # one write a reply: each system call has to win the interpreter back from the ingest loop
+    wbufsize = -1  # one write a reply: each system call has to win the interpreter back from the consumer loop
 
     def do_GET(self) -> None:
         routes = self.server.routes()

@@ -10,10 +10,11 @@ from monitor.config.values import ago
 from monitor.daemon.status import WatcherStatus
 from monitor.reports.decision import decisions
 from monitor.reports.html import card, join, page, row, table, tag, toned, unbroken, utc
+from monitor.wording import with_options
 
 # `failed` is for a monitor that is not running, so nothing at all is known of its rows.
 _WORST_FIRST = ("failed", "broken", "drifted", "stale", "shifted", "warming", "healthy")
-_NO_MODEL = "Its store has no model, so nothing is watched. Run `driftmon fit` with its config."
+_NO_MODEL = "Its store has no model, so nothing is watched. Run `driftmon fit`."
 
 
 class IndexEntry(msgspec.Struct, frozen=True):
@@ -56,7 +57,7 @@ def _entry(name: str, status: WatcherStatus | str, now: float) -> IndexEntry:
     errors = status.source.error, status.store_error, status.model_error, status.config_error
     waiting = [decision.headline for decision in decisions(status.store, now)] if status.store else []
     unfitted = status.store and not (status.store.version or status.version)
-    attention = _printable(*errors, *waiting, _NO_MODEL if unfitted else None)
+    attention = _printable(*errors, *waiting, with_options(_NO_MODEL, status.command_options) if unfitted else None)
     return IndexEntry(name, status.state, status.since, status.version, status.top_features, attention)
 
 

@@ -47,6 +47,7 @@ class Monitor:
 
     def __init__(self, settings: Settings, slots: JobSlots, pace: Pace) -> None:
         self._settings, self._pace = settings, pace
+        self.command_options = settings.file.command_options()
         config = settings.config
         self._reloader = ModelReloader(Store(config.store))
         self.vet(config)
@@ -91,6 +92,7 @@ class Monitor:
             store_error=reloader.store_error,
             model_error=reloader.model_error,
             config_error=self._settings.error,
+            command_options=self.command_options,
             task_failures=dict(self._schedule.failures),
         )
 

@@ -13,7 +13,7 @@ from monitor.reports.html import Html, answer, card, facts, page, row, tag, tone
 from monitor.reports.runbook import runbook_link
 from monitor.reports.windows import GAP_FACTOR, Plotted, causes, segments_card, signal_cards
 from monitor.store.status import StoreStatus
-from monitor.wording import listed
+from monitor.wording import listed, with_options
 
 _MEANING = {
     "warming": "No window is complete yet.",
@@ -124,7 +124,7 @@ def _action(status: WatcherStatus, waiting: list[Decision], now: float) -> Html:
         return answer(question, "refits paused", f"{pause.actor}: {pause.reason}", f"Until {utc(pause.until)}")
     last = store.last_job
     ended = last and f"Last job, {ago(last.time, now)}: {last.kind} {last.outcome}. {last.detail}"
-    return answer(question, "no job", status.refit, ended)
+    return answer(question, "no job", with_options(status.refit or "", status.command_options), ended)
 
 
 def _decision(status: WatcherStatus, decision: Decision) -> Html | None:
@@ -134,7 +134,8 @@ def _decision(status: WatcherStatus, decision: Decision) -> Html | None:
     if reading and decision.version == status.version:
         times = format_number(reading.value / reading.limit, 2)
         anchor = tag("p", f"Against {status.store.anchor}, the error is now {times} times its limit.")
-    return row(origin_card(decision.version, origin, anchor), decision_card(decision, runbook_link(decision.alert)))
+    choice = decision_card(decision, status.command_options, runbook_link(decision.alert))
+    return row(origin_card(decision.version, origin, anchor), choice)
 
 
 def _next_step(status: WatcherStatus, waiting: list[Decision]) -> Html | None:
@@ -150,7 +151,7 @@ def _next_step(status: WatcherStatus, waiting: list[Decision]) -> Html | None:
         return None
     if status.store and status.store.paused:
         steps = tuple(step for step in steps if step != PAUSE)
-    return card("Next step", step_list(steps), runbook_link(section))
+    return card("Next step", step_list(steps, status.command_options), runbook_link(section))
 
 
 def _charts(status: WatcherStatus) -> list[Html]:

@@ -48,4 +48,5 @@ class WatcherStatus(msgspec.Struct, frozen=True, kw_only=True):
     store_error: str | None = None
     model_error: str | None = None
     config_error: str | None = None
+    command_options: str = ""  # that make a command act on this monitor
     task_failures: dict[str, int] = {}

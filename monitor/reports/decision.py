@@ -7,13 +7,14 @@ from monitor.config.values import Duration, ago
 from monitor.reports.html import Html, card, faint, join, table, tag, toned, unbroken, utc
 from monitor.store.records import Gate
 from monitor.store.status import StoreStatus, VersionOrigin
+from monitor.wording import with_options
 
 _GATE_TONES = {"passed": "healthy", "failed": "drifted", "overridden": "shifted"}
 
 
 class Step(NamedTuple):
     when: str
-    command: str  # runs as written, wherever the monitor's config is found
+    command: str  # less the options that choose the monitor
 
 
 class Decision(NamedTuple):
@@ -56,18 +57,21 @@ def decisions(store: StoreStatus, now: float) -> list[Decision]:
     return found
 
 
-def step_list(steps: Sequence[Step]) -> Html:
-    return join(*(join(tag("p", when), tag("code", command, class_="command")) for when, command in steps))
+def step_list(steps: Sequence[Step], options: str) -> Html:
+    commands = ((when, with_options(command, options)) for when, command in steps)
+    return join(*(join(tag("p", when), tag("code", command, class_="command")) for when, command in commands))
 
 
-def decision_card(decision: Decision, *more: Html) -> Html:
+def decision_card(decision: Decision, options: str, *more: Html) -> Html:
     what = tag("h3", decision.headline), faint(decision.consequence)
-    return card("Your decision", *what, step_list(decision.steps), *more)
+    return card("Your decision", *what, step_list(decision.steps, options), *more)
 
 
 def origin_card(version: str, origin: VersionOrigin | None, *more: Html | None) -> Html:
     if origin is None:
-        return card(f"Why {version} was made", tag("p", tag("code", "driftmon history"), " gives the reason."), *more)
+        return card(
+            f"Why {version} was made", tag("p", "The ", tag("code", "history"), " command gives the reason."), *more
+        )
     who = faint(f"{origin.actor}, {utc(origin.time)}")
     return card(f"Why {version} was made", tag("p", origin.reason), who, *more, _gate_table(origin.gates))
 

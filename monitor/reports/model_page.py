@@ -30,6 +30,7 @@ class Standing(NamedTuple):
     origin: VersionOrigin | None
     decision: Decision | None
     compared_with: Model | None  # the anchor while a decision is open, and otherwise the parent
+    command_options: str  # that make a command act on this store
 
 
 def model_report(model: Model, standing: Standing, window: WindowConfig, detect: DetectConfig) -> str:
@@ -42,7 +43,7 @@ def model_report(model: Model, standing: Standing, window: WindowConfig, detect:
         f"Made by {origin.origin} from {origin.source}, {utc(origin.created)}.",
         row(
             origin_card(str(model.version), standing.origin) if standing.origin else None,
-            decision_card(standing.decision) if standing.decision else None,
+            decision_card(standing.decision, standing.command_options) if standing.decision else None,
         ),
         row(card(f"What moved since {other.version}", _moved(model, other))) if other else None,
         row(
@@ -85,7 +86,7 @@ def _moved(model: Model, earlier: Model) -> Html:
                 text = f"{value}: {percent(was)} → {percent(now)} of rows"
                 moves.append((size * _LEAST_SHIFT / _LEAST_SHARE, name, text))
     listing = [(name, text) for _, name, text in sorted(moves, reverse=True)[:_SHOWN_MOVES]]
-    hint = faint(tag("code", "driftmon explain"), " compares recent rows with the anchor, and groups vectors.")
+    hint = faint("The ", tag("code", "explain"), " command compares recent rows with the anchor, and groups vectors.")
     return join(facts(listing) if listing else tag("p", "No named feature's mean, spread or mix moved much."), hint)
 
 

@@ -1,8 +1,10 @@
 """`driftmon run --config FOLDER` and `worker --config FOLDER`, as processes."""
 
+import html
 import json
 import os
 import re
+import shlex
 import shutil
 import sys
 import urllib.error
@@ -286,3 +288,28 @@ def test_a_monitor_that_crashes_is_started_again_and_keeps_its_error_to_itself(t
         now[0] = RESTART_SECONDS
         after_a_step(lambda bad: isinstance(bad, Service))
         assert fleet.monitors["good"] is good
+
+
+def test_a_command_pasted_from_a_page_acts_on_that_monitor(folder):
+    folder.add("it's a")
+    folder.add("b")
+    with folder.watch() as watcher:
+        folder.send("it's a", 500, drifted=True)
+        watcher.until(lambda status: any(each["state"] == "drifted" for each in status["monitors"]))
+        page, runbook = (html.unescape(watcher.get(f"/monitors/it%27s%20a/{path}")) for path in ("", "runbook"))
+    commands = [shlex.split(each)[1:] for each in re.findall('class="command">(.*?)</code>', page)]
+    assert [command[0] for command in commands] == ["explain", "pause", "refit"]
+    folder.run(*commands[1])
+    assert [folder.json("status", "--store", name)["paused"] for name in ("it's a", "b")] == [True, False]
+    lines = re.findall(r"(?m)(?:^|>)driftmon (?!runbook)[a-z]+(.*)", runbook)
+    assert len(lines) > 30
+    assert all(line.startswith(" " + shlex.join(commands[0][1:])) for line in lines)
+
+
+def test_pages_name_only_the_options_that_differ_from_the_defaults_and_no_secret(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert ConfigFile(tmp_path / "config.yaml", None, ("source.kafka.sasl.password=x",)).command_options() == ""
+    assert ConfigFile(None, "s3://a/b").command_options() == "--store s3://a/b"
+    assert ConfigFile(None, None, ("store=here",)).command_options() == f"--store {tmp_path}/here"
+    monkeypatch.setenv("DRIFTMON_CONFIG", "/etc/a.yaml")
+    assert ConfigFile(tmp_path / "config.yaml").command_options() == f"--config {tmp_path}/config.yaml"
