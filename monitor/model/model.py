@@ -89,8 +89,8 @@ class Model:
         """(n, k) projections: float32 for float32 rows, and otherwise float64."""
         values = as_matrix(rows, self.features)
         with np.errstate(invalid="ignore", over="ignore"):
-            projected = self._projection(np.atleast_2d(values))
-        return _finite(projected).reshape(*values.shape[:-1], self.k)
+            projected = _finite(self._projection(values if values.ndim == 2 else values[None]))
+        return projected if values.ndim == 2 else projected[0]
 
     def inverse_transform(self, projections: Data) -> Matrix:
         """(n, width) rows that have these projections; a learnt approximation for a kernel model."""
@@ -116,6 +116,6 @@ class Model:
 
 
 def _finite(results: Matrix) -> Matrix:
-    if not (finite := np.isfinite(results)).all():
+    if np.count_nonzero(finite := np.isfinite(results)) < finite.size:
         raise InputError(f"row {np.argwhere(~finite)[0, 0]} holds a value that is not finite, or is too large")
     return results

@@ -19,6 +19,7 @@ from monitor.schema.features import Features, Matrix, Table
 from monitor.schema.infer_types import TypeInference
 from monitor.schema.limits import MAX_FIELDS
 from monitor.schema.names import UNNAMED, Names, flatten
+from monitor.schema.plain_rows import plain_rows
 
 
 class Frame(Protocol):
@@ -45,7 +46,7 @@ def as_array(data: Any, width: int | None = None, unit: str = "features") -> Mat
         if array.dtype.kind in "cMm":
             raise TypeError(f"got {array.dtype}")
         array = array if array.dtype == np.float32 else array.astype(float, copy=False)
-    except (TypeError, ValueError) as error:
+    except (OverflowError, TypeError, ValueError) as error:
         raise InputError("expected rows of equal length that hold only real numbers") from error
     if array.ndim not in (1, 2) or width not in (None, array.shape[-1]):
         raise InputError(f"expected rows of {width or 'several'} {unit}, but the shape is {array.shape}")
@@ -68,8 +69,15 @@ def as_table(data: Data, recipe: ModelConfig | None = None) -> Table:
 
 def as_matrix(data: Data, features: Features) -> Matrix:
     """The rows in the order of the features; 1-D if `data` is a single row."""
-    columns = None if isinstance(data, np.ndarray) and not data.dtype.names else _named(data)
-    if columns is None:
+    if isinstance(data, np.ndarray) and not data.dtype.names:
+        return as_array(data, features.width)
+    values = plain_rows(data, features)
+    return by_columns(data, features) if values is None else values
+
+
+def by_columns(data: Data, features: Features) -> Matrix:
+    """As `as_matrix`, by the rules that a file is read by."""
+    if (columns := _named(data)) is None:
         return as_array(data, features.width)
     widths = features.widths
     if features.vectors or not widths.keys() <= columns.keys():
@@ -80,12 +88,16 @@ def as_matrix(data: Data, features: Features) -> Matrix:
         if list(widths) == [UNNAMED] and hasattr(data, "columns"):
             return as_array(data, features.width)
         raise InputError(f"the rows lack {len(absent)} of the model's columns, the first being {absent[0]!r}")
-    single = np.ndim(columns[keys[0]]) == 0 if features.numbers else _is_one_vector(columns[keys[0]])
+    single = _is_one_value(columns[keys[0]]) or (not features.numbers and _is_one_vector(columns[keys[0]]))
     found = _convert({name: [columns[key]] if single else columns[key] for name, key in zip(widths, keys, strict=True)})
     values, problems = to_matrix(found, features)
     for row, (reason, name) in problems.items():
         raise InputError(f"row {row} cannot be read: {reason.replace('_', ' ')} in {name!r}")
     return values[0] if single else values
+
+
+def _is_one_value(column: Any) -> bool:
+    return not isinstance(column, list | tuple) and np.ndim(column) == 0
 
 
 def _is_one_vector(column: Any) -> bool:
@@ -123,7 +135,7 @@ def _flat(columns: Mapping[str, Any], wanted: Names | None = None) -> dict[str, 
     try:
         for name, column in flatten(dict(columns), wanted).items():
             cells = _cells(column)
-            if cells.dtype == object and cells.ndim == 1 and any(map(_is_mapping, cells)):
+            if cells.dtype == object and cells.ndim == 1 and _has_mapping(cells.tolist()):
                 found = (dict(cell) if _is_mapping(cell) else cell for cell in _present(cells.tolist()))
                 records = [flatten({name: None if isinstance(c, list) and not c else c}, wanted) for c in found]
                 flat.update(record_columns(records, dict.fromkeys(key for record in records for key in record)))
@@ -132,6 +144,10 @@ def _flat(columns: Mapping[str, Any], wanted: Names | None = None) -> dict[str, 
     except Invalid:
         raise InputError(f"the rows hold more than the limit of {MAX_FIELDS:,} different fields") from None
     return flat
+
+
+def _has_mapping(cells: list[Any]) -> bool:
+    return not {dict, list}.isdisjoint(map(type, cells)) and any(map(_is_mapping, cells))
 
 
 def _is_mapping(cell: Any) -> bool:
@@ -173,7 +189,8 @@ def _column(name: str, column: Any) -> Column:
 def _objects(cells: list[Any]) -> Column:
     kinds = set(map(type, cells)) - {type(None)}
     if bool not in kinds and all(issubclass(kind, Real | Decimal) for kind in kinds):
-        return np.array(cells, dtype=float)
+        with suppress(OverflowError):
+            return np.array(cells, dtype=float)
     if all(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
         first = next(cell for cell in cells if cell is not None)
         gap = np.full(len(first), np.nan, dtype=np.float32)
