@@ -50,7 +50,7 @@ class TopicShard:
     def size(self) -> int:
         return len(self.span)
 
-    def batches(self, features: Features) -> Generator[KeyedRows, None, None]:
+    def batches(self, features: Features, first_rows: int = 0) -> Generator[KeyedRows, None, None]:
         decoder = open_decoder(self.origin, features.projected)
         with closing(open_replay(self.origin)) as replay:
             for messages in replay.read(self.partition, [self.span]):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,12 +24,16 @@ from monitor.wording import listed
 
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
 _TICKS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_FLOATS = {pa.float64().id: "float64", pa.float32().id: "float32"}
+
+_names = lru_cache(16)(Names)  # each batch asks for the same ones
 
 
 def arrow_rows(batch: pa.RecordBatch, features: Features) -> Rows:
     """Without a copy, and so read-only, where the model has one vector and the column holds it as float32."""
-    arrays = leaf_arrays(batch, Names(features.columns))
-    keys = zip(features.columns, Names(features.columns).spelled_in(arrays), strict=True)
+    names = _names(features.columns)
+    arrays = leaf_arrays(batch, names)
+    keys = zip(names.names, names.spelled_in(arrays), strict=True)
     texts, absent = set(features.categories), np.full(batch.num_rows, np.nan)
     columns = {name: to_column(arrays[key], as_text=name in texts) if key in arrays else absent for name, key in keys}
     return to_rows(columns, features)
@@ -84,9 +89,11 @@ def _leaves(name: str, array: pa.Array, wanted: Names | None) -> Iterator[tuple[
 
 def to_column(array: pa.Array, *, as_text: bool = False) -> Column:
     """`as_text` keeps cells as they are written, so that 007 and a 19-digit code survive as categories."""
+    kind = array.type
+    if kind.id in _FLOATS and not as_text:
+        return _floats(array)
     if isinstance(array, pa.ExtensionArray):
         return to_column(array.storage, as_text=as_text)
-    kind = array.type
     if pa.types.is_dictionary(kind):
         return to_column(array.dictionary_decode(), as_text=as_text)
     if pa.types.is_string_view(kind) or pa.types.is_time(kind):
@@ -152,6 +159,6 @@ def _vectors(lists: pa.Array, values: NDArray[Any]) -> Column:
 
 
 def _floats(array: pa.Array) -> NDArray[Any]:
-    if array.type in (pa.float32(), pa.float16()):
-        return to_numpy(array.cast(pa.float32()), "float32", np.nan)
-    return to_numpy(array.cast(pa.float64(), safe=False), "float64", np.nan)
+    if array.type.id not in _FLOATS:
+        array = array.cast(pa.float32()) if pa.types.is_float16(array.type) else array.cast(pa.float64(), safe=False)
+    return to_numpy(array, _FLOATS[array.type.id], np.nan)

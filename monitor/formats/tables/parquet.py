@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from monitor.errors import InputError
+from monitor.formats.tables.bands import Limits, table_batches
 from monitor.formats.tables.hive import batch_with
 from monitor.formats.tables.parts import Part
 from monitor.schema.limits import MAX_FIELDS
@@ -14,6 +15,7 @@ from monitor.schema.names import fold
 
 _BATCH_CELLS = 1 << 20
 _READ_BUFFER = 1 << 20
+_PAGE_MEMORY = 192 << 20
 
 
 def read_parquet(
@@ -22,15 +24,15 @@ def read_parquet(
     file = pq.ParquetFile(stream, buffer_size=_READ_BUFFER, pre_buffer=False)
     if file.metadata.num_columns > MAX_FIELDS:
         raise InputError(f"{source} has {file.metadata.num_columns:,} columns, over the limit of {MAX_FIELDS:,}")
-    done = 0
-    for batch in part_batches(file, part, wanted, _batch_rows(file.metadata), range(file.num_row_groups)):
+    done, limits = 0, Limits(_batch_rows(file.metadata), _PAGE_MEMORY)
+    for batch in part_batches(file, part, wanted, limits, range(file.num_row_groups)):
         done += batch.num_rows
         progress(done / file.metadata.num_rows)
         yield batch
 
 
 def part_batches(
-    file: pq.ParquetFile, part: Part, wanted: Sequence[str] | None, rows: int, groups: range
+    file: pq.ParquetFile, part: Part, wanted: Sequence[str] | None, limits: Limits, groups: range
 ) -> Iterator[pa.RecordBatch]:
     """Of these row groups, only the top-level columns that hold a `wanted` name."""
     names, delta = _top_level(file, part), part.delta
@@ -40,7 +42,7 @@ def part_batches(
     stored = [delta.stored_as[name][0] for name in names] if delta else names
     first = first_row(file, groups.start)
     present = list(dict.fromkeys(filter(set(file.schema_arrow.names).__contains__, stored)))
-    for batch in file.iter_batches(rows, list(groups), present, use_threads=False) if groups else ():
+    for batch in table_batches(file, groups, present, limits):
         start, first = first, first + batch.num_rows
         batch = delta.live(delta.renamed(batch, names), start) if delta else batch
         if batch.num_rows:

@@ -51,7 +51,7 @@ class FaissTarget(Target):
         check_factory(self._config)
         if features:
             for shard in self._input.plan(features, [])[1][:1]:
-                with closing(shard.batches(features)) as batches:
+                with closing(shard.batches(features, 1)) as batches:
                     _ids(next(batches).keys[0].drop_null(), self._config)
         return f"{self._input.describe(features)}, indexed as {self._config.factory} in {self._config.output}"
 

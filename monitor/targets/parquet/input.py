@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 from monitor.config.targets import ParquetConfig
 from monitor.errors import InputError
 from monitor.formats.tables.arrow import arrow_rows, find_columns, leaf_arrays
+from monitor.formats.tables.bands import Limits
 from monitor.formats.tables.parquet import no_rows, part_batches
 from monitor.formats.tables.parts import Part, find_parts, is_parquet
 from monitor.schema.features import Features, Matrix
@@ -30,6 +31,8 @@ from monitor.targets.project import drawn, usable
 
 _SHARD_ROWS = 131_072  # or one row group, if that is larger
 _BATCH_VALUES = 384 << 10  # small enough to stay in the cache from decoding to projecting
+_BATCH_CELLS = 1 << 20  # of named columns, each of which has a fixed cost in every batch
+_PAGE_MEMORY = 48 << 20  # for each thread
 _DISK_BUFFER, _S3_BUFFER = 256 << 10, 8 << 20  # bytes, shared by the columns
 _SAMPLED_SHARDS = 32
 
@@ -56,16 +59,17 @@ class ParquetShard:
     def folder(self) -> str:
         return f"/{self.part.info.key}".rpartition("/")[0]
 
-    def batches(self, features: Features) -> Generator[KeyedRows, None, None]:
+    def batches(self, features: Features, first_rows: int = 0) -> Generator[KeyedRows, None, None]:
         stored, carried = _stored(self.config, features), Names((self.config.id, *self.config.columns))
-        count = min(_BATCH_VALUES // stored.width, 16_384)
+        count = min((_BATCH_CELLS if stored.numbers else _BATCH_VALUES) // stored.width, 16_384)
+        limits = Limits(count, _PAGE_MEMORY, first_rows)
         objects = open_objects(self.config.input)
         buffer = _DISK_BUFFER if self.config.input.is_local else _S3_BUFFER
         with _opened(objects, self.part.info, max(buffer // (1 + len(stored.columns)), 16 << 10)) as file:
             _require_columns(file, self.part, self.config, stored, objects.url(self.part.info.key))
             for group in self.groups:
                 wanted = (*carried.names, *stored.columns)
-                for batch in part_batches(file, self.part, wanted, count, range(group, group + 1)):
+                for batch in part_batches(file, self.part, wanted, limits, range(group, group + 1)):
                     yield KeyedRows(_keys(batch, carried), arrow_rows(batch, stored))
 
 

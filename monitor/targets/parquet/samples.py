@@ -23,7 +23,7 @@ def quick_sample(source: Input, features: Features, count: int) -> Matrix | None
     marks = (np.arange(_GLIMPSES) + 0.5) / _GLIMPSES * ends[-1]
     for index, hits in Counter(np.searchsorted(ends, marks).tolist()).items():
         lacking = -(-count * hits // _GLIMPSES)
-        with closing(shards[index].batches(features)) as batches:
+        with closing(shards[index].batches(features, lacking)) as batches:
             while lacking and (batch := next(batches, None)):
                 parts.append(usable(features, batch.rows)[:lacking])
                 lacking -= len(parts[-1])

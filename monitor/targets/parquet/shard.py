@@ -64,7 +64,8 @@ class Shard(Protocol):
     def exact(self) -> bool:
         """Whether it has exactly `size` rows, and the same ones at each reading."""
 
-    def batches(self, features: Features) -> Generator[KeyedRows, None, None]: ...
+    def batches(self, features: Features, first_rows: int = 0) -> Generator[KeyedRows, None, None]:
+        """A caller that may stop after `first_rows` says so, to spare work on the rest."""
 
 
 class Input(Protocol):

@@ -196,7 +196,7 @@ def _sampled(shards: list[Shard], receipts: dict[str, Receipt], earlier: Manifes
 
 def _recompute(output: Output, model: Model, shard: Shard, receipt: Receipt) -> None:
     """Read a shard's first rows again, and compare them with what its first file really holds."""
-    with closing(shard.batches(model.features)) as batches:
+    with closing(shard.batches(model.features, _SAMPLED_ROWS)) as batches:
         batch = next(batches, None)
     if batch is None or not (kept := project_batch(model, batch).kept.nonzero()[0][:_SAMPLED_ROWS].tolist()):
         return
