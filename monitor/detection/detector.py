@@ -2,6 +2,8 @@
 
 from itertools import chain, islice
 
+import numpy as np
+
 from monitor.config.detect import DetectConfig
 from monitor.detection.baseline import Baseline
 from monitor.detection.data_quality import DataQualityChecks
@@ -10,7 +12,7 @@ from monitor.detection.hysteresis import advance
 from monitor.detection.signals.base import Tolerance
 from monitor.detection.signals.share_signal import MOST_TESTS
 from monitor.detection.verdict import FeatureSummary, ShareTest, State, Streak, Verdict
-from monitor.detection.window import Window
+from monitor.detection.window import SAMPLE_ROWS, Window
 from monitor.schema.features import Features
 
 MOST_SUMMARIES = 256
@@ -31,7 +33,10 @@ class Detector:
 
     def verdict(self, window: Window, streak: Streak, partial: bool = False) -> Verdict:
         """A `partial` window is of some partitions. If those hold only some segments, its mix is no change."""
-        found = [(signal, signal.read(window, self._tolerance)) for signal in self._signals if window.scored]
+        with np.errstate():  # which restores the buffer size
+            # With room for several columns of the sample, numpy copies them into its buffer and takes twice as long.
+            np.setbufsize(SAMPLE_ROWS)
+            found = [(signal, signal.read(window, self._tolerance)) for signal in self._signals if window.scored]
         over = [(signal, statistic) for signal, statistic in found if statistic.reading.over]
         exceeded = tuple(signal.name for signal, _ in over)
         faults, blame = explain(window, over, self._checks.faults(window, changed=bool(over)))

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 from msgspec import field
+from numpy.typing import NDArray
 
 from monitor.arrays import Array, blocks
 from monitor.detection.stored import Stored
@@ -29,23 +30,35 @@ class NormalScores(Stored, frozen=True):
 
     def __call__(self, values: Array, columns: int | slice = slice(None)) -> Array:
         """(n, columns) in float32, NaN at each gap. With one of the `columns`, all values are scored as its own."""
-        median, gain = self.knots[columns, len(_RANKS) // 2], 1 / self.unit[columns]
-        first = (np.arange(len(self.unit)) * (_CELLS + 1))[columns].astype(np.int32)
+        median, gain, first = (each[columns] for each in self._scale)
         scores = np.empty(values.shape, dtype=np.float32)
         for block in blocks(*values.shape):
-            units = ((values[block] - median) * gain).clip(-1e6, 1e6).astype(np.float32)
-            units /= 1 + np.abs(units)
+            away = values[block] - median
+            away *= gain
+            units = away.clip(-1e6, 1e6, out=away).astype(np.float32)
+            size = np.abs(units)
+            size += 1
+            units /= size
             units += 1
             units *= (_CELLS - 1) / 2
-            # The cell past the last is for a gap, which fmin turns into it.
-            cells = np.fmin(np.rint(units, out=units), _CELLS, out=units).astype(np.int32)
-            self._table.take(cells + first, out=scores[block], mode="wrap")
+            np.rint(units, out=units)
+            if np.isnan(units.max()):
+                np.fmin(units, _CELLS, out=units)  # the cell past the last is for a gap
+            cells = units.astype(np.int32)
+            cells += first
+            self._table.take(cells, out=scores[block], mode="wrap")
         return scores
 
     def beyond(self, values: Array, columns: int | slice = slice(None)) -> Array:
         """The share of each column of values that lies outside the training range."""
         share: Array = ((values < self.knots[columns, 0]) | (values > self.knots[columns, -1])).mean(axis=0)
         return share
+
+    @cached_property
+    def _scale(self) -> tuple[Array, Array, NDArray[np.int32]]:
+        """Each column's median, the inverse of its unit, and its first cell in the table."""
+        first = np.arange(len(self.unit), dtype=np.int32) * (_CELLS + 1)
+        return self.knots[:, len(_RANKS) // 2].copy(), 1 / self.unit, first
 
     @cached_property
     def _table(self) -> Array:

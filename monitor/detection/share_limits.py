@@ -9,7 +9,8 @@ it. Here a window's share must fail two likelihood-ratio tests (G-tests), both m
 On shuffled rows the overdispersion is 1 and the interval a point, and both are the textbook test.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
 
@@ -57,13 +58,23 @@ class Design(NamedTuple):
     linear: Mask | bool = True  # a mean over rows, so that replicas' shares average to the topic's
 
 
-class Interval(NamedTuple):
+@dataclass(frozen=True)
+class Interval:
     """Each is (columns, tests)."""
 
     centre: Array
     low: Array
     high: Array
     dispersion: Array  # the variance of a window's share, over that of independent rows
+
+    def __iter__(self) -> Iterator[Array]:
+        return iter((self.centre, self.low, self.high, self.dispersion))
+
+    @cached_property
+    def hypotheses(self) -> tuple[Array, Array, Array]:
+        """For the two G-tests, along a first axis: the least and the greatest share expected, and a row's worth."""
+        least, greatest = _bounded(np.array([[self.low, self.centre], [self.high, np.maximum(self.centre, _RAREST)]]))
+        return least, greatest, np.array([np.ones_like(self.dispersion), 1 / self.dispersion])
 
 
 class ShareLimits(Stored, frozen=True):
@@ -125,7 +136,7 @@ class ShareLimits(Stored, frozen=True):
 
     def on(self, sizes: NDArray[np.int64]) -> Interval:
         """The tables at other sizes."""
-        return Interval(*np.stack([self.at(size) for size in sizes.tolist()], axis=1))
+        return Interval(*np.stack([list(self.at(size)) for size in sizes.tolist()], axis=1))
 
     def covering(self, other: "ShareLimits") -> Self:
         """With intervals that hold the other's too."""
@@ -159,12 +170,11 @@ class ShareLimits(Stored, frozen=True):
 
 
 def z_scores(shares: Array, interval: Interval, weight: Array) -> Array:
-    """The root of the lesser of each share's two G statistics; 0 inside its interval."""
-    beyond = divergence(shares, np.minimum(np.maximum(shares, interval.low), interval.high))
-    discounted = (
-        divergence(shares, np.clip(shares, interval.centre, np.maximum(interval.centre, _RAREST))) / interval.dispersion
-    )
-    scores: Array = np.sqrt(2 * weight * np.maximum(np.minimum(beyond, discounted), 0))
+    """The root of the lesser of each share's two G statistics; 0 inside its interval. There may be many windows."""
+    least, greatest, worth = interval.hypotheses
+    shares = np.atleast_2d(_bounded(shares))[..., None, :, :]
+    each_row = _divergence(shares, np.minimum(np.maximum(shares, least), greatest)) * worth
+    scores: Array = np.sqrt(np.maximum(each_row.min(axis=-3), 0) * (2 * weight))
     return scores
 
 
@@ -257,9 +267,19 @@ def _forecast_error(windows: Shares, alike: Mask | bool) -> Array:
 
 def divergence(shares: Array, expected: Array) -> Array:
     """Kullback-Leibler's, for one row."""
-    shares, expected = (np.minimum(np.maximum(each, 1e-9), 1 - _RAREST) for each in (shares, expected))
-    each_row: Array = shares * np.log(shares / expected) + (1 - shares) * np.log((1 - shares) / (1 - expected))
+    return _divergence(_bounded(shares), _bounded(expected))
+
+
+def _divergence(shares: Array, expected: Array) -> Array:
+    rest = 1 - shares
+    each_row: Array = shares * np.log(shares / expected) + rest * np.log(rest / (1 - expected))
     return each_row
+
+
+def _bounded(shares: Array) -> Array:
+    """Clear of 0 and 1, where the logarithms end."""
+    bounded: Array = np.minimum(np.maximum(shares, 1e-9, dtype=np.float64), 1 - _RAREST)
+    return bounded
 
 
 def _angle(shares: Array) -> Array:

@@ -58,8 +58,8 @@ class Window:
         statistics = self.statistics.of_scaled(scaled)
         tickets = _tickets(self.scored, len(rows))
         self.scored += len(rows)
-        chosen = np.flatnonzero(tickets < SAMPLE_ROWS / self.scored)
-        self._parts.append((tickets[chosen], rows.take(chosen), statistics[:, chosen].T))
+        chosen = (tickets < SAMPLE_ROWS / self.scored).nonzero()[0]
+        self._parts.append((tickets[chosen], rows.take(chosen), statistics.take(chosen, axis=1)))
         self._sampled += len(chosen)
         if self._sampled > 1.5 * SAMPLE_ROWS or len(self._parts) > _MOST_PARTS:
             self._thin()
@@ -78,7 +78,7 @@ class Window:
         """Valid rows from all over the window, and their statistics, (3, n). This and the rest need a closed window."""
         if len(self._parts) > 1:
             self._thin()
-        return self._parts[0][1], self._parts[0][2].T
+        return self._parts[0][1:]
 
     @cached_property
     def present(self) -> Array:
@@ -120,8 +120,8 @@ class Window:
 
     def _thin(self) -> None:
         parts, self._parts = self._parts, []
-        tickets, statistics = np.concatenate([part[0] for part in parts]), np.concatenate([part[2] for part in parts])
+        tickets, statistics = np.concatenate([part[0] for part in parts]), np.hstack([part[2] for part in parts])
         rows, chosen = Rows.concat([part[1] for part in parts]), np.flatnonzero(tickets < SAMPLE_ROWS / self.scored)
         if len(chosen) < len(rows):
-            tickets, rows, statistics = tickets[chosen], rows.take(chosen), statistics[chosen]
+            tickets, rows, statistics = tickets[chosen], rows.take(chosen), statistics.take(chosen, axis=1)
         self._parts, self._sampled = [(tickets, rows, statistics)], len(rows)

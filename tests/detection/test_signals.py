@@ -44,7 +44,7 @@ def live(values=LIVE, score=LIVE[:, 0] ** 2, **changed):
 
 
 def test_a_share_on_independent_rows_gets_the_textbook_g_test():
-    score = z_scores(np.array(0.13), Interval(*np.array([0.1, 0.1, 0.1, 1])), np.array(1000))
+    score = z_scores(np.array([[0.13]]), Interval(*np.reshape([0.1, 0.1, 0.1, 1], (4, 1, 1))), np.array(1000)).item()
     assert score**2 == pytest.approx(stats.power_divergence([130, 870], [100, 900], lambda_="log-likelihood").statistic)
 
 

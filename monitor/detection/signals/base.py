@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import ClassVar, NamedTuple, Self
 
 from monitor.arrays import Array
+from monitor.detection.limits import normal_quantile
 from monitor.detection.stored import Stored
 from monitor.detection.verdict import CategoryShare, Fault, FeatureSummary, Reading, SegmentFinding, ShareTest
 from monitor.detection.window import Window
@@ -30,6 +32,13 @@ class Normal:
 class Tolerance(NamedTuple):
     rate: float  # of false alarms, for this signal alone
     min_rise: float
+
+
+@lru_cache(maxsize=256)
+def bonferroni(usual_rate: float, rate: float) -> Reading:
+    """The usual reading of the worst of many z-scores, and its limit, from the rates for each one."""
+    usual = round(normal_quantile(usual_rate), 4)
+    return Reading(usual, usual, round(normal_quantile(rate), 4), additive=False)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace as replace_field
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from monitor.detection.columns import scalar_columns
 from monitor.detection.marginals import QUANTILES, Marginals
 from monitor.detection.share_limits import Design, Shares
 from monitor.detection.signals.base import Normal, Statistic, Suspect, Tolerance
-from monitor.detection.signals.share_signal import UNMEASURED, ShareSignal, ShareStatistic, count
+from monitor.detection.signals.share_signal import UNMEASURED, ShareSignal, ShareStatistic, count, runs
 from monitor.detection.signatures import COMMON_SHARE, column_faults, risen_values
 from monitor.detection.verdict import Fault, FeatureSummary
 from monitor.detection.window import Window
@@ -27,6 +28,16 @@ _EDGES = len(QUANTILES) + 2
 _MIDDLE, _PAIRS = _EDGES // 2, np.arange(2, 7)
 MODE, REPEATED, DISTINCT, OFF_GRID = range(_EDGES + len(_PAIRS), _EDGES + len(_PAIRS) + 4)
 _TESTS = np.arange(OFF_GRID + 1)
+# Up to the mode, each test counts the values below one cut, less those below another.
+_CUT = np.eye(_EDGES + 3)
+_COUNTED = np.vstack(
+    [
+        _CUT[: _MIDDLE + 1],
+        _CUT[-1] - _CUT[_MIDDLE + 1 : _EDGES],
+        _CUT[_EDGES - 1 - _PAIRS] - _CUT[_PAIRS],
+        _CUT[-2] - _CUT[-3],
+    ]
+).T
 
 
 class Columnwise(ShareSignal, frozen=True):
@@ -49,26 +60,37 @@ class Columnwise(ShareSignal, frozen=True):
 
     def shares(self, windows: Array) -> Shares:
         known = self.marginals
-        values = np.array(windows.transpose(0, 2, 1), dtype=np.float64, order="C")
+        centre, cuts = self._cuts
+        # From the median, float32 tells apart all that matters here, and it sorts in under half the time.
+        values = np.ascontiguousarray((windows - centre).astype(np.float32).transpose(0, 2, 1))
         values.sort()  # which puts the gaps last
-        present = count(values == values).astype(np.float64)
+        below = _below(values, cuts)
+        present, around = below[..., -1], below[..., _EDGES:-1]
         counts = np.empty((*present.shape, OFF_GRID + 1))
-        below = _below(values, known.edges)
-        counts[..., : _MIDDLE + 1] = below[..., : _MIDDLE + 1]
-        counts[..., _MIDDLE + 1 : _EDGES] = present[..., None] - below[..., _MIDDLE + 1 : _EDGES]
-        counts[..., _EDGES:MODE] = below[..., -1 - _PAIRS] - below[..., _PAIRS]
-        mode = known.common[:, :1]
-        around = _below(values, mode + np.array([-1e-7, 1e-7]) * np.maximum(np.abs(mode), 1e-30))
-        counts[..., MODE] = around[..., 1] - around[..., 0]
-        repeats = values[..., 1:] == values[..., :-1]
-        counts[..., DISTINCT] = present - count(repeats)
-        counts[..., REPEATED] = _lead(repeats, around)
+        counts[..., :REPEATED] = below @ _COUNTED
+        counts[..., REPEATED], repeats = _repeats(values, around)
+        counts[..., DISTINCT] = present - repeats
         counts[..., OFF_GRID] = 0
-        if len(gridded := np.flatnonzero(np.isfinite(known.step))):
-            steps = (values[:, gridded] - mode[gridded]) / known.step[gridded, None]
+        if len(gridded := self._gridded):
+            steps = (windows.transpose(0, 2, 1)[:, gridded] - known.common[gridded, :1]) / known.step[gridded, None]
             steps -= np.rint(steps)
             counts[:, gridded, OFF_GRID] = count(np.abs(steps, out=steps) > 0.1)
         return Shares(counts / np.maximum(present, 1)[..., None], present)
+
+    @cached_property
+    def _cuts(self) -> tuple[Array, Array]:
+        """Each column's centre, and from there: its edges, either side of its mode, and infinity."""
+        edges, mode = self.marginals.edges, self.marginals.common[:, :1]
+        around = mode + np.array([-1e-7, 1e-7]) * np.maximum(np.abs(mode), 1e-30)
+        centre = edges[:, [_MIDDLE]]
+        cuts = (np.hstack([edges, around, np.full_like(mode, np.inf)]) - centre).astype(np.float32)
+        # A value that rounds to the mode's upper cut must still lie below it.
+        cuts[:, -2] = np.nextafter(cuts[:, -2], np.inf)
+        return centre[:, 0], cuts
+
+    @cached_property
+    def _gridded(self) -> NDArray[np.intp]:
+        return np.flatnonzero(np.isfinite(self.marginals.step))
 
     def comparable(self, present: Array) -> Mask:
         """How often values repeat depends on how many there are."""
@@ -165,30 +187,34 @@ class OutputDistribution(Columnwise, frozen=True, tag="output"):
         )
 
 
-def _below(ordered: Array, edges: Array) -> NDArray[np.intp]:
-    """How many values lie below each of a column's edges: a binary search in all windows and columns at once."""
+def _below(ordered: Array, cuts: Array) -> Array:
+    """How many values lie below each of a column's cuts."""
+    if len(ordered) == 1:
+        return np.array([list(map(np.ndarray.searchsorted, ordered[0], cuts))], dtype=np.float64)
+    # Calibration has too many windows for a call each: a binary search in all of them at once.
     size = ordered.shape[-1]
     flat, first = ordered.ravel(), np.arange(0, ordered.size, size).reshape(*ordered.shape[:-1], 1)
-    at = np.repeat(first, edges.shape[1], axis=-1)
+    at = np.repeat(first, cuts.shape[1], axis=-1)
     while size > 1:
         half = size // 2
-        at += half * (flat.take(at + half) < edges)
+        at += half * (flat.take(at + half) < cuts)
         size -= half
-    below: NDArray[np.intp] = at - first + (flat.take(at) < edges)
+    below: Array = (at - first + (flat.take(at) < cuts)).astype(np.float64)
     return below
 
 
-def _lead(repeats: Mask, mode: NDArray[np.intp]) -> Array:
-    """By how many rows the commonest value leads the next. A spike raises that, and a season barely does.
+def _repeats(ordered: Array, mode: Array) -> tuple[Array, Array]:
+    """By how many rows the commonest value leads the next, and how many rows repeat a value.
 
-    `repeats` marks sorted values that equal the one before. The training mode, which lies at `mode`, does not count.
+    A spike raises the lead, and a season barely does. The training mode, which lies at `mode`, does not count for it.
     """
-    lead = np.zeros(repeats.shape[:-1])
-    if (having := repeats.any(axis=-1)).any():
-        places, (start, stop) = np.arange(1, repeats.shape[-1] + 1, dtype=np.int16), mode[having].astype(np.int16).T
-        others = repeats[having] & ((places <= start[:, None]) | (places > stop[:, None]))
-        runs = places - np.maximum.accumulate(places * ~others, axis=-1)
-        first, end = runs.max(axis=-1), runs.argmax(axis=-1) + 1
-        runs[(places > (end - first)[:, None]) & (places <= end[:, None])] = 0
-        lead[having] = first - runs.max(axis=-1)
-    return lead
+    series, start, length = runs(ordered)
+    lead = np.zeros(ordered.shape[:-1])
+    repeats = np.bincount(series, length, lead.size).reshape(lead.shape)
+    first, stop = mode.reshape(-1, 2)[series].T
+    # In order of series and then of length, so that a series' last step is from its second longest run to its longest.
+    keys = np.sort(series << 16 | length * ((start < first) | (start >= stop)))
+    steps = keys & 0xFFFF
+    np.minimum(steps[1:], keys[1:] - keys[:-1], out=steps[1:])
+    lead.put(keys >> 16, steps)
+    return lead, repeats

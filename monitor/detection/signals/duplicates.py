@@ -10,7 +10,7 @@ from msgspec import field
 from monitor.arrays import Array, blocks
 from monitor.detection.share_limits import SLACK, Design, Shares
 from monitor.detection.signals.base import Normal, Statistic, Suspect
-from monitor.detection.signals.share_signal import UNMEASURED, ShareSignal, ShareStatistic, count
+from monitor.detection.signals.share_signal import UNMEASURED, ShareSignal, ShareStatistic, runs
 from monitor.detection.verdict import Fault
 from monitor.detection.window import Window
 from monitor.schema.rows import Rows
@@ -52,19 +52,19 @@ class Duplicates(ShareSignal, frozen=True, tag="duplicates"):
             values = rows.values[block]
             cells[block] = values @ self.directions - self._centre
             # A gap would spoil the sum, and a sentinel such as 2^63 would swamp the rest of its row.
-            if len(odd := np.flatnonzero(~(np.abs(cells[block]).max(axis=1) < _FARTHEST))):
+            if not (near := np.abs(cells[block]) < _FARTHEST).all():
+                odd = ~(near[:, 0] & near[:, 1])
                 reach = _FARTHEST / np.maximum(np.abs(self.directions).max(axis=1), 1e-250)
                 cells[block][odd] = np.nan_to_num(values[odd] - self.mean).clip(-reach, reach) @ self.directions
         codes: Array = np.rint(cells) @ [1, 1e5 * np.pi]
         return codes
 
     def shares(self, windows: Array) -> Shares:
-        size, ordered = windows.shape[1], np.sort(windows)
-        repeats, places = ordered[:, 1:] == ordered[:, :-1], np.arange(1, size)
-        longest = (places - np.maximum.accumulate(places * ~repeats, axis=-1)).max(axis=-1, initial=0)
-        return Shares(
-            np.column_stack([longest, count(repeats)])[:, None] / size, np.full((len(windows), 1), size * 1.0)
-        )
+        series, _, length = runs(np.sort(windows))
+        counts = np.zeros((len(windows), 1, 2), np.intp)
+        np.maximum.at(counts[:, 0, ONE_ROW], series, length)
+        np.add.at(counts[:, 0, ANY_ROW], series, length)
+        return Shares(counts / windows.shape[1], np.full((len(windows), 1), float(windows.shape[1])))
 
     def label(self, column: int, test: int) -> str:
         return "copies of one row" if test == ONE_ROW else "copies of other rows"

@@ -10,7 +10,7 @@ from monitor.arrays import Array, Mask
 from monitor.detection.share_limits import Design, Shares
 from monitor.detection.signals.base import Normal, Statistic, Suspect
 from monitor.detection.signals.contributions import contributions
-from monitor.detection.signals.share_signal import UNMEASURED, ShareSignal, ShareStatistic
+from monitor.detection.signals.share_signal import UNMEASURED, ShareSignal, ShareStatistic, count
 from monitor.detection.window import Window
 from monitor.schema.rows import Rows
 from monitor.wording import percent
@@ -37,11 +37,12 @@ class Outliers(ShareSignal, frozen=True, tag="outliers"):
         return signal.measured(signal.encode(normal.rows, normal.statistics), anchor)
 
     def encode(self, rows: Rows, statistics: Array) -> Mask:
-        far: Mask = statistics.T[:, :, None] > self.edges
-        return far
+        far: Mask = np.ascontiguousarray(statistics)[:, None] > self.edges[:, :, None]
+        return far.transpose(2, 0, 1)
 
     def shares(self, windows: Mask) -> Shares:
-        return Shares(windows.mean(axis=1), np.full((len(windows), len(self.names)), windows.shape[1], dtype=float))
+        size, far = windows.shape[1], count(np.ascontiguousarray(windows.transpose(0, 2, 3, 1)))
+        return Shares(far / size, np.full(far.shape[:2], float(size)))
 
     def label(self, column: int, test: int) -> str:
         return f"farther than {_QUANTILES[test]:.1%} of training by {_STATISTICS[column]}"

@@ -5,6 +5,7 @@ join or two swapped columns, which leave each column's own distribution much as 
 """
 
 from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -35,6 +36,10 @@ _QUANTILES = (0.002, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 0.998)
 # The last is (1 + r) / 2, for the correlation r of a feature with its prediction. It varies no more than a share.
 _MEDIAN, _CORRELATION = 4, 13
 _TESTS = np.arange(_CORRELATION + 1)
+# How each test's count follows from the counts below each quantile, and below infinity.
+_CUT = np.eye(len(_QUANTILES) + 1)
+_LOW, _HIGH = _CUT[: _MEDIAN + 1], _CUT[-1] - _CUT[_MEDIAN + 1 : -1]
+_COUNTED = np.vstack([_LOW, _HIGH, _LOW[:_MEDIAN] + _HIGH[::-1], 0 * _CUT[0]]).T
 
 
 class Relations(ShareSignal, frozen=True, tag="relation"):
@@ -84,12 +89,11 @@ class Relations(ShareSignal, frozen=True, tag="relation"):
 
     def shares(self, windows: Array) -> Shares:
         values, scores = np.ascontiguousarray(windows.transpose(2, 0, 3, 1))
-        present = count(values == values).astype(np.float64)
-        below = np.stack([count(values < edge[:, None]) for edge in self.edges.T], axis=-1)
-        low, high = below[..., : _MEDIAN + 1], present[..., None] - below[..., _MEDIAN + 1 :]
-        counts = np.concatenate([low, high, low[..., :_MEDIAN] + high[..., ::-1]], axis=-1)
-        agreement = (1 + _correlation(values, scores, present)) / 2
-        return Shares(np.dstack([counts / np.maximum(present, 1)[..., None], agreement]), present)
+        below = count(values[:, :, None] < self._cuts).astype(np.float64)
+        present = below[..., -1]
+        shares = below @ _COUNTED / np.maximum(present, 1)[..., None]
+        shares[..., _CORRELATION] = (1 + _correlation(values, scores, present)) / 2
+        return Shares(shares, present)
 
     def label(self, column: int, test: int) -> str:
         if test == _CORRELATION:
@@ -167,6 +171,10 @@ class Relations(ShareSignal, frozen=True, tag="relation"):
                 best, most = [i, int(gains.argmax())], gains.max()
         return best
 
+    @cached_property
+    def _cuts(self) -> Array:
+        return np.pad(self.edges, [(0, 0), (0, 1)], constant_values=np.inf)[:, :, None]
+
     def _scores(self, rows: Rows) -> Array:
         every = len(self.columns) == rows.values.shape[1]
         return self.normal_scores(rows.values if every else rows.values[:, self.columns])
@@ -205,16 +213,18 @@ def _codes(scores: Array, precision: Array) -> Array:
 
 def _correlation(residuals: Array, scores: Array, present: Array) -> Array:
     """Of the scores with their predictions, along the last axis. Within a window, so that no season moves it."""
-    pair = np.stack([scores, scores - residuals])
+    pair = np.empty((2, *scores.shape), scores.dtype)
+    pair[0] = scores
+    np.subtract(scores, residuals, out=pair[1])
     gaps = np.isnan(pair) if present.min() < scores.shape[-1] else None
     if gaps is not None:
         pair[gaps] = 0
-    pair -= (pair.sum(axis=-1) / np.maximum(present, 1)).astype(pair.dtype)[..., None]
+    pair -= (np.einsum("...i->...", pair) / np.maximum(present, 1)).astype(pair.dtype)[..., None]
     if gaps is not None:
         pair[gaps] = 0
-    squares = np.vecdot(pair, pair)
+    first, second = np.vecdot(pair, pair)
     # What barely varies in a window has no correlation to lose.
-    return np.where(squares.min(axis=0) > 0.01 * present, np.vecdot(*pair) / np.sqrt(squares.prod(axis=0) + 1e-9), 1)
+    return np.where(np.minimum(first, second) > 0.01 * present, np.vecdot(*pair) / np.sqrt(first * second + 1e-9), 1)
 
 
 def _quantiles(residuals: Array) -> Array:

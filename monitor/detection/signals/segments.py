@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from monitor.arrays import Array, sample
 from monitor.detection.columns import scalar_columns, wide_vectors
-from monitor.detection.limits import at_size, normal_quantile
+from monitor.detection.limits import at_size
 from monitor.detection.normal_scores import NormalScores
 from monitor.detection.segments.evidence import Closed, Evidence
 from monitor.detection.segments.reference import SegmentReference
-from monitor.detection.signals.base import Normal, Signal, Statistic, Suspect, Tolerance
+from monitor.detection.signals.base import Normal, Signal, Statistic, Suspect, Tolerance, bonferroni
 from monitor.detection.signals.share_signal import SEASON_FACTOR
 from monitor.detection.verdict import Reading, SegmentFinding
 from monitor.detection.window import Window
@@ -62,8 +62,7 @@ class Segments(Signal, frozen=True, tag="segments"):
     def expected(self, size: int, tolerance: Tolerance) -> Reading:
         """Bonferroni's correction over all segments and scores, with room for a few hundred new segments."""
         tests = (_STATISTICS + 4 * len(self.columns)) * sum(len(each.values) + 200 for each in self.references)
-        usual = round(normal_quantile(0.7 / tests), 4)
-        return Reading(usual, usual, round(normal_quantile(tolerance.rate / tests), 4), additive=False)
+        return bonferroni(0.7 / tests, tolerance.rate / tests)
 
     def keep(self, window: Window, rows: Rows, statistics: Array) -> None:
         scores = self._scores(rows, statistics, window.statistics.floors)

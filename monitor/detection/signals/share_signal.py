@@ -11,9 +11,8 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from monitor.arrays import Array, Mask
-from monitor.detection.limits import normal_quantile
 from monitor.detection.share_limits import Design, Interval, ShareLimits, Shares, crossed, divergence, z_scores
-from monitor.detection.signals.base import Normal, Signal, Statistic, Suspect, Tolerance
+from monitor.detection.signals.base import Normal, Signal, Statistic, Suspect, Tolerance, bonferroni
 from monitor.detection.signatures import FEWEST_VALUES
 from monitor.detection.verdict import Reading, ShareTest
 from monitor.detection.window import Window
@@ -106,22 +105,19 @@ class ShareSignal(Signal, frozen=True):
 
     def expected(self, size: int, tolerance: Tolerance) -> Reading:
         """Bonferroni's correction, for both sides of each test. The baseline is the median of the worst."""
-        usual = round(normal_quantile(0.35 / self._tests), 4)
-        return Reading(usual, usual, round(normal_quantile(tolerance.rate / 2 / self._tests), 4), additive=False)
+        return bonferroni(0.35 / self._tests, tolerance.rate / 2 / self._tests)
 
     def read(self, window: Window, tolerance: Tolerance) -> ShareStatistic:
         codes = self.encode(*window.sample)
         found, interval = self.shares(codes[None]), self.limits.at(window.scored)
         shares, weight = found.values[0], self.limits.weight(found.rows[0], tolerance.min_rise)[:, None]
-        weight = np.broadcast_to(weight, shares.shape)
         if len(codes) > 1.05 * self.limits.longest and not np.all(self.design.linear):
             # How often values repeat depends on their number, so those tests take no more rows than training's did.
             part = self.shares(codes[None, -self.limits.longest :])
             shares = np.where(self.design.linear, shares, part.values[0])
             weight = np.where(self.design.linear, weight, np.minimum(weight, part.rows[0][:, None]))
-        scores = z_scores(shares, interval, weight) * self.comparable(found.rows[0] / len(codes))
-        reading = replace(self.expected(window.scored, tolerance), value=float(scores.max().round(4)))
-        scores = scores.round(4)
+        scores = (z_scores(shares, interval, weight) * self.comparable(found.rows[0] / len(codes))).round(4)
+        reading = replace(self.expected(window.scored, tolerance), value=float(scores.max()))
         tests = self._failed(shares, interval, weight, scores, reading.limit) if reading.over else ()
         return ShareStatistic(reading, tests, codes=codes, shares=shares, interval=interval, scores=scores)
 
@@ -151,7 +147,9 @@ class ShareSignal(Signal, frozen=True):
     ) -> tuple[ShareTest, ...]:
         order = np.argsort(-scores, axis=None, kind="stable")[: min(np.count_nonzero(scores > limit), MOST_TESTS)]
         at = columns, tests = np.unravel_index(order, scores.shape)
-        limits = crossed(shares[at], Interval(*(table[at] for table in interval)), weight[at], limit)
+        row = columns[None], tests[None]  # as the tests of one column
+        weight = np.broadcast_to(weight, shares.shape)[row]
+        limits = crossed(shares[row], Interval(*(table[row] for table in interval)), weight, limit)[0]
         figures = np.column_stack([shares[at], interval.centre[at], limits]).astype(float).round(4).tolist()
         # Tests at tied quantiles are one test.
         failed, linear = {}, np.broadcast_to(self.design.linear, scores.shape[1]).tolist()
@@ -165,6 +163,17 @@ def count(holds: Mask) -> NDArray[np.uint16]:
     """Along the last axis, which is at most a sample long."""
     counts: NDArray[np.uint16] = np.add.reduce(holds.view(np.uint8), axis=-1, dtype=np.uint16)
     return counts
+
+
+def runs(ordered: Array) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]:
+    """Of each run of equal values along the last axis: its series, its start, and how many repeat its first."""
+    size, flat = ordered.shape[-1], ordered.ravel()
+    repeated = np.zeros(len(flat) + 1, dtype=bool)
+    np.equal(flat[1:], flat[:-1], out=repeated[1:-1])
+    repeated[::size] = False
+    ends = (repeated[1:] != repeated[:-1]).nonzero()[0]
+    series, start = np.divmod(ends[::2], size)
+    return series, start, ends[1::2] - ends[::2]
 
 
 def bucket_shares(windows: NDArray[np.intp], buckets: int) -> Shares:

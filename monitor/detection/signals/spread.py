@@ -63,17 +63,14 @@ class Spread(Signal, frozen=True, tag="spread"):
 
     def expected(self, size: int, tolerance: Tolerance) -> Reading:
         """The statistic is the highest ratio of a feature's spread to its limit."""
-        usual, limits = self._at(size, tolerance)
-        typical = round(float((usual / limits).max()), 4)
+        typical = self._at(size, tolerance)[2]
         return Reading(typical, typical, 1.0)
 
     def read(self, window: Window, tolerance: Tolerance) -> Statistic:
-        usual, limits = self._at(window.scored, tolerance)
-        values = self._scaled(window.sample[0].values)
-        found = _deviation(*(np.ones(len(values)) @ each for each in _terms(values))) + _FLOOR
+        usual, limits, typical = self._at(window.scored, tolerance)
+        found = _deviation(*_sums(self._scaled(window.sample[0].values))) + _FLOOR
         # On ordered rows the spread grows with the window, so training says nothing of much longer ones.
         known = _SHORTEST <= window.scored <= 1.5 * self.charts[0].sizes[-1]
-        typical = round(float((usual / limits).max()), 4)
         reading = Reading(round(float((found / limits).max()), 4) if known else typical, typical, 1.0)
         return _Spreads(reading, found=found, usual=usual, limits=limits)
 
@@ -86,27 +83,33 @@ class Spread(Signal, frozen=True, tag="spread"):
             detail = f"{name} has a standard deviation of {now:.3g} within the window; it was about {then:.3g}"
             yield Suspect(name, float(np.log(found / usual)), detail)
 
-    def _at(self, size: int, tolerance: Tolerance) -> tuple[Array, Array]:
-        """The usual spreads, and the limits."""
-        pairs = zip(self.charts, self._limits(tolerance), strict=True)
-        limits = np.max([at_size(chart.sizes, table, size) for chart, table in pairs], axis=0)
-        return np.exp(at_size(self.charts[0].sizes, self.charts[0].centre, size)), np.exp(limits)
-
     @cached_property
-    def _limits(self) -> Callable[[Tolerance], list[Array]]:
+    def _at(self) -> Callable[[int, Tolerance], tuple[Array, Array, float]]:
+        """For a window size: the usual spreads, their limits, and the highest ratio of the two."""
+
         def limits(chart: ControlChart, tolerance: Tolerance) -> Array:
             beyond = max(normal_quantile(tolerance.rate / len(self.columns)) - normal_quantile(0.01), 1) / 2
             margin = np.maximum(beyond * np.maximum(chart.spread, _LEAST_SPREAD), np.log1p(tolerance.min_rise))
             # A feature that mostly rests has shown too few bursts to say how large one may be.
             return np.where(chart.centre > np.log(2 * _FLOOR), chart.centre + chart.peak + margin, 10)
 
-        return lru_cache(4)(lambda tolerance: [limits(chart, tolerance) for chart in self.charts])
+        @lru_cache(4)
+        def tables(tolerance: Tolerance) -> list[Array]:
+            return [limits(chart, tolerance) for chart in self.charts]
+
+        @lru_cache(2)
+        def at(size: int, tolerance: Tolerance) -> tuple[Array, Array, float]:
+            pairs = zip(self.charts, tables(tolerance), strict=True)
+            most = np.exp(np.max([at_size(chart.sizes, table, size) for chart, table in pairs], axis=0))
+            usual = np.exp(at_size(self.charts[0].sizes, self.charts[0].centre, size))
+            return usual, most, round(float((usual / most).max()), 4)
+
+        return at
 
     def _chart(self, values: Array) -> ControlChart:
         """Measured on blocks of a few rows, since no shorter window is judged."""
         blocks = min(len(values), max(_MOST_CELLS // len(self.columns), _FEWEST_ROWS)) // _BLOCK
-        terms = _terms(self._scaled(values[-blocks * _BLOCK :]))
-        sums = (np.einsum("ijk->ik", each.reshape(blocks, _BLOCK, -1)) for each in terms)
+        sums = _sums(self._scaled(values[-blocks * _BLOCK :]).reshape(blocks, _BLOCK, -1))
         totals = [np.vstack([0 * each[0], each.cumsum(axis=0)]) for each in sums]
 
         def windows(size: int) -> Array:
@@ -119,16 +122,20 @@ class Spread(Signal, frozen=True, tag="spread"):
 
     def _scaled(self, values: Array) -> Array:
         scaled: Array = (values if len(self.columns) == values.shape[1] else values[:, self.columns]) - self.mean
-        scaled /= self.unit
-        scaled.clip(self.low, self.high, out=scaled)
-        return scaled
+        scaled *= 1 / self.unit
+        np.maximum(scaled, self.low, out=scaled)
+        return np.minimum(scaled, self.high, out=scaled)
 
 
-def _terms(scaled: Array) -> tuple[Array, Array, Array]:
-    """What adds up to the count, the sum and the sum of squares. It overwrites the gaps."""
-    gaps = np.isnan(scaled)
-    scaled[gaps] = 0
-    return 1.0 - gaps, scaled, scaled**2
+def _sums(scaled: Array) -> tuple[Array, Array, Array]:
+    """Over the rows of (..., rows, columns): the count, the sum and the sum of squares. It overwrites the gaps."""
+    ones = np.ones(scaled.shape[-2])
+    total = ones @ scaled
+    count = np.full_like(total, len(ones))
+    if np.isnan(total).any():
+        np.copyto(scaled, 0, where=(gaps := np.isnan(scaled)))
+        count, total = count - gaps.sum(axis=-2), ones @ scaled
+    return count, total, ones @ np.square(scaled, out=scaled)
 
 
 def _deviation(count: Array, total: Array, squares: Array) -> Array:

@@ -62,21 +62,19 @@ class WindowMean(Signal, frozen=True):
         window.keep(self.name, self._terms(statistics[self.index]).sum(axis=1))
 
     def read(self, window: Window, tolerance: Tolerance) -> Statistic:
-        value = self._value(window.kept[self.name] / window.scored)
+        value = self._value(window.kept[self.name] / window.scored).item()
         # The last digits of a sum depend on how its rows were batched.
         return Statistic(replace(self.expected(window.scored, tolerance), value=float(f"{value:.6g}")))
 
     def expected(self, size: int, tolerance: Tolerance) -> Reading:
-        pairs = zip(self.levels, self._limits(tolerance), strict=True)
-        limit, mean = max((float(at_size(level.chart.sizes, limits, size)[0]), level.mean) for level, limits in pairs)
-        return Reading(mean, mean, limit)
+        return self._expected(size, tolerance)
 
     def suspects(self, window: Window, statistic: Statistic, named: Collection[str]) -> Iterable[Suspect]:
         return contributions(window, named)
 
     @cached_property
-    def _limits(self) -> Callable[[Tolerance], list[Array]]:
-        """Each lies under the cap, so that a window of wild rows exceeds it, unless training had such."""
+    def _expected(self) -> Callable[[int, Tolerance], Reading]:
+        """Each limit lies under the cap, so that a window of wild rows exceeds it, unless training had such."""
 
         def limits(level: Level, tolerance: Tolerance) -> Array:
             ceiling = np.log(0.9 * self.cap) if level.mean < self.cap / 2 else np.inf
@@ -84,7 +82,17 @@ class WindowMean(Signal, frozen=True):
             limit: Array = np.maximum(chance, (1 + tolerance.min_rise) * level.mean) + level.margin
             return limit
 
-        return lru_cache(4)(lambda tolerance: [limits(level, tolerance) for level in self.levels])
+        @lru_cache(4)
+        def tables(tolerance: Tolerance) -> list[Array]:
+            return [limits(level, tolerance) for level in self.levels]
+
+        @lru_cache(2)
+        def expected(size: int, tolerance: Tolerance) -> Reading:
+            pairs = zip(self.levels, tables(tolerance), strict=True)
+            limit, mean = max((float(at_size(level.chart.sizes, table, size)[0]), level.mean) for level, table in pairs)
+            return Reading(mean, mean, limit)
+
+        return expected
 
     def _level(self, normal: Normal) -> Level:
         rows = len(normal.rows)
