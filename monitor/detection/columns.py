@@ -5,6 +5,7 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.arrays import Array
 from monitor.schema.features import Features
 
 # A vector this narrow is most likely a table without names, as a model server's tensor is. Embeddings are wider.
@@ -25,3 +26,8 @@ def scalar_columns(features: Features) -> NDArray[np.int64]:
     for span in wide_vectors(features).values():
         scalar[span] = False
     return np.flatnonzero(scalar)
+
+
+def of_columns(values: Array, columns: NDArray[np.int64]) -> Array:
+    """Not a copy, where these are all the columns."""
+    return values if len(columns) == values.shape[1] else values.take(columns, axis=1)

@@ -50,12 +50,17 @@ class Marginals(Stored, frozen=True):
 def level_and_scatter(values: Array) -> tuple[float, float]:
     """Both go with a change of units. `values` has no gap."""
     sizes = np.abs(values[values != 0])
-    level = float(np.sort(sizes)[len(sizes) // 2]) if len(sizes) else 0.0
-    return level, float(np.abs(values - np.sort(values)[len(values) // 2]).mean())
+    level = _median(sizes) if len(sizes) else 0.0
+    return level, float(np.abs(values - _median(values)).mean())
+
+
+def _median(values: Array) -> float:
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])
 
 
 def _describe(column: Array) -> tuple[object, ...]:
-    values = column[~np.isnan(column)].astype(np.float64)
+    values = column.astype(np.float64)
+    values = values[~gaps] if (gaps := np.isnan(values)).any() else values
     present = len(values) / len(column)
     values = values if len(values) else np.zeros(1)
     some = sample(values, _MOST_ROWS)
@@ -65,12 +70,12 @@ def _describe(column: Array) -> tuple[object, ...]:
     order = repeated[np.argsort(-counts[repeated], kind="stable")[:COMMON_VALUES]]
     common[: len(order)], shares[: len(order)] = distinct[order], counts[order] / len(some)
     deviation = float(some.std()) if len(distinct) > 1 else 0.0
-    edges = _edges(values, distinct, counts)
+    edges = _edges(values, some, distinct, counts)
     step = _step(values, distinct, common[0], deviation)
     return edges, common, shares, step, *level_and_scatter(some), some.mean(), deviation, present
 
 
-def _edges(values: Array, distinct: Array, counts: NDArray[np.intp]) -> Array:
+def _edges(values: Array, some: Array, distinct: Array, counts: NDArray[np.intp]) -> Array:
     if len(distinct) < 2:
         room = max(1e-6 * abs(distinct[0]), 1e-15)
         return np.array([distinct[0] + (room if share >= 0.5 else -room) for share in (0, *QUANTILES, 1)])
@@ -79,9 +84,7 @@ def _edges(values: Array, distinct: Array, counts: NDArray[np.intp]) -> Array:
     below = np.append(0, counts.cumsum() / counts.sum())
     inner = cuts[np.searchsorted((below[:-1] + below[1:]) / 2, QUANTILES)]
     # The fences leave room for what the first half of the rows did not foretell of the second.
-    halves = [
-        np.sort(half)[(np.array([0.01, 0.5, 0.99]) * len(half)).astype(int)] for half in np.array_split(values, 2)
-    ]
+    halves = [np.sort(half)[(np.array([0.01, 0.5, 0.99]) * len(half)).astype(int)] for half in np.array_split(some, 2)]
     room = (inner[-2] - inner[1]) / 4 + 2 * np.abs(halves[0] - halves[1]).max()
     return np.concatenate([[min(values.min(), inner[0]) - room], inner, [max(values.max(), inner[-1]) + room]])
 

@@ -30,7 +30,7 @@ class NormalScores(Stored, frozen=True):
 
     def __call__(self, values: Array, columns: int | slice = slice(None)) -> Array:
         """(n, columns) in float32, NaN at each gap. With one of the `columns`, all values are scored as its own."""
-        median, gain, first = (each[columns] for each in self._scale)
+        median, gain = self.knots[columns, len(_RANKS) // 2].copy(), 1 / self.unit[columns]
         scores = np.empty(values.shape, dtype=np.float32)
         for block in blocks(*values.shape):
             away = values[block] - median
@@ -45,7 +45,7 @@ class NormalScores(Stored, frozen=True):
             if np.isnan(units.max()):
                 np.fmin(units, _CELLS, out=units)  # the cell past the last is for a gap
             cells = units.astype(np.int32)
-            cells += first
+            cells += self._first_cells[columns]
             self._table.take(cells, out=scores[block], mode="wrap")
         return scores
 
@@ -55,10 +55,8 @@ class NormalScores(Stored, frozen=True):
         return share
 
     @cached_property
-    def _scale(self) -> tuple[Array, Array, NDArray[np.int32]]:
-        """Each column's median, the inverse of its unit, and its first cell in the table."""
-        first = np.arange(len(self.unit), dtype=np.int32) * (_CELLS + 1)
-        return self.knots[:, len(_RANKS) // 2].copy(), 1 / self.unit, first
+    def _first_cells(self) -> NDArray[np.int32]:
+        return np.arange(0, len(self._table), _CELLS + 1, dtype=np.int32)
 
     @cached_property
     def _table(self) -> Array:

@@ -9,10 +9,12 @@ from bench.detection_streams import factors
 from monitor.detection.imputation import impute
 from monitor.detection.limits import student_quantile
 from monitor.detection.quadratic_forms import TEXTBOOK, Whitening
+from monitor.detection.signals.distribution import DISTINCT, MODE, REPEATED, Distribution
 from monitor.detection.statistics import RowStatistics
 from monitor.model.fit import fit
 from monitor.model.scoring import score
 from monitor.schema.rows import Problem, Rows
+from tests.support.replay import named
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.01, 0.0003])
@@ -56,3 +58,24 @@ def test_scores_are_the_textbook_ones_and_nan_at_problems():
     )
     expected[29_000] = np.nan
     np.testing.assert_allclose(np.column_stack([scores.error, scores.t2, scores.projection]), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("offset", [0, 1.7e12])
+@pytest.mark.parametrize("windows", [1, 7])
+def test_a_columns_shares_are_those_of_plain_counting(offset, windows):
+    random = default_rng(0)
+    rows = np.column_stack([random.normal(size=9000).round(3), random.poisson(3, 9000), random.zipf(2, 9000)]) + offset
+    rows[random.random(rows.shape) < 0.05] = np.nan
+    signal = named(rows[:5000]).baseline.signal(Distribution)
+    live = rows[-500 * windows :].reshape(windows, 500, 3)
+    found = signal.shares(live)
+    for window, column in np.ndindex(windows, 3):
+        values = live[window, ~np.isnan(live[window, :, column]), column]
+        edges, mode = signal.marginals.edges[column], signal.marginals.common[column, 0]
+        counts = found.values[window, column] * len(values)
+        assert counts[:8] == pytest.approx([(values < edge).sum() for edge in edges[:8]])
+        assert counts[8:15] == pytest.approx([(values > edge).sum() for edge in edges[8:]])
+        assert counts[DISTINCT] == pytest.approx(len(set(values)))
+        modal = np.isclose(values, mode, rtol=1e-7, atol=0)
+        *_, second, first = sorted([1, 1, *np.unique(values[~modal], return_counts=True)[1]])
+        assert counts[[MODE, REPEATED]] == pytest.approx([modal.sum(), first - second])

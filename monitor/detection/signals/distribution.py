@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import replace as replace_field
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from msgspec import field
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from monitor.arrays import Array, Mask
-from monitor.detection.columns import scalar_columns
+from monitor.detection.columns import of_columns, scalar_columns
 from monitor.detection.marginals import QUANTILES, Marginals
 from monitor.detection.share_limits import Design, Shares
 from monitor.detection.signals.base import Normal, Statistic, Suspect, Tolerance
@@ -133,11 +133,11 @@ class Distribution(Columnwise, frozen=True, tag="distribution"):
         if not len(columns) or len(normal.rows) < _FEWEST_ROWS:
             return None
         names = tuple(normal.features.names[i] for i in columns)
-        marginals = Marginals.measure(normal.rows.values[:, columns])
+        marginals = Marginals.measure(of_columns(normal.rows.values, columns))
         return cls(names, UNMEASURED, marginals, columns).calibrated(normal, anchor)
 
     def encode(self, rows: Rows, statistics: Array) -> Array:
-        return rows.values if len(self.columns) == rows.values.shape[1] else rows.values[:, self.columns]
+        return of_columns(rows.values, self.columns)
 
     def faults(self, window: Window, statistic: Statistic) -> Iterable[Fault]:
         assert isinstance(statistic, ShareStatistic)
@@ -203,7 +203,7 @@ def _below(ordered: Array, cuts: Array) -> Array:
     return below
 
 
-def _repeats(ordered: Array, mode: Array) -> tuple[Array, Array]:
+def _repeats(ordered: Array, mode: Array) -> tuple[Array, NDArray[Any]]:
     """By how many rows the commonest value leads the next, and how many rows repeat a value.
 
     A spike raises the lead, and a season barely does. The training mode, which lies at `mode`, does not count for it.

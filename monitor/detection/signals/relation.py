@@ -13,7 +13,7 @@ from msgspec import field
 from numpy.typing import NDArray
 
 from monitor.arrays import Array, blocks, sample
-from monitor.detection.columns import scalar_columns
+from monitor.detection.columns import of_columns, scalar_columns
 from monitor.detection.cross_validation import folds
 from monitor.detection.imputation import impute
 from monitor.detection.normal_scores import NormalScores
@@ -68,7 +68,7 @@ class Relations(ShareSignal, frozen=True, tag="relation"):
         ):
             return None
         normal_scores = NormalScores.measure(sample(normal.rows.values, 20_000)[:, columns])
-        scores = normal_scores(normal.rows.values[:, columns])
+        scores = normal_scores(of_columns(normal.rows.values, columns))
         parts = [np.nan_to_num(scores[fold]) for fold in folds(len(scores))]
         sums = [(part.T @ part).astype(np.float64) for part in parts]
         total, rows = np.sum(sums, axis=0), len(scores)
@@ -176,8 +176,7 @@ class Relations(ShareSignal, frozen=True, tag="relation"):
         return np.pad(self.edges, [(0, 0), (0, 1)], constant_values=np.inf)[:, :, None]
 
     def _scores(self, rows: Rows) -> Array:
-        every = len(self.columns) == rows.values.shape[1]
-        return self.normal_scores(rows.values if every else rows.values[:, self.columns])
+        return self.normal_scores(of_columns(rows.values, self.columns))
 
 
 def _precision(covariance: Array) -> Array:

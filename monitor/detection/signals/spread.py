@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from monitor.arrays import Array, sample
-from monitor.detection.columns import scalar_columns
+from monitor.detection.columns import of_columns, scalar_columns
 from monitor.detection.limits import ControlChart, at_size, normal_quantile
 from monitor.detection.signals.base import Normal, Signal, Statistic, Suspect, Tolerance
 from monitor.detection.verdict import Reading
@@ -121,7 +121,7 @@ class Spread(Signal, frozen=True, tag="spread"):
         return replace(chart, sizes=chart.sizes * _BLOCK)
 
     def _scaled(self, values: Array) -> Array:
-        scaled: Array = (values if len(self.columns) == values.shape[1] else values[:, self.columns]) - self.mean
+        scaled: Array = of_columns(values, self.columns) - self.mean
         scaled *= 1 / self.unit
         np.maximum(scaled, self.low, out=scaled)
         return np.minimum(scaled, self.high, out=scaled)
