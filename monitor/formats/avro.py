@@ -10,6 +10,8 @@ import fastavro
 from fastavro.read import LOGICAL_READERS
 from fastavro.schema import SchemaParseException
 
+from monitor.formats.avro_scan import CONVERTER, scan_avro
+from monitor.formats.binary_fields import Field, Payloads
 from monitor.formats.framing import split_frame
 from monitor.formats.logical_types import converter, declared_scale
 from monitor.formats.registry import Reference, Registered, Registry, SchemaCache
@@ -20,16 +22,15 @@ _MAX_REFERENCES = 100
 # fastavro has no error type of its own for damaged bytes or an unsound schema.
 _UNREADABLE = (ArithmeticError, AttributeError, EOFError, LookupError, MemoryError, TypeError, ValueError)
 
-# fastavro's own logical types raise for a value that Python cannot hold, in any field. This one takes their place.
-_OURS = "driftmon"
+# fastavro's own logical types raise for a value that Python cannot hold, in any field. Ours takes their place.
 _CONVERTED = ("int", "long", "bytes", "fixed", "enum")
 
 
 def _convert(value: Any, schema: Any, reader_schema: Any) -> Any:
-    return schema[_OURS](value)
+    return schema[CONVERTER](value)
 
 
-LOGICAL_READERS.update({f"{kind}-{_OURS}": _convert for kind in _CONVERTED})
+LOGICAL_READERS.update({f"{kind}-{CONVERTER}": _convert for kind in _CONVERTED})
 
 
 class AvroParser:
@@ -54,6 +55,12 @@ class AvroParser:
         if stream.tell() != len(payload):
             raise Invalid("malformed")
         return record["value"]
+
+    def scan(self, values: list[bytes], sample: bytes) -> Field:
+        schema_id, payload = split_frame(sample)
+        schema: Any = self._schemas.get(schema_id)
+        payloads = Payloads(values, len(sample) - len(payload))
+        return scan_avro(payloads, schema["fields"][0]["type"], schema["__named_schemas"])
 
     def _build(self, registered: Registered) -> Any:
         """Only a record keeps the schemas that it refers to. One of a single field has the same bytes as the field."""
@@ -87,7 +94,7 @@ class AvroParser:
             node["symbols"] = [f"_{i}" for i in range(len(symbols))]
             convert = dict(zip(node["symbols"], symbols, strict=True)).get
         if convert and kind in _CONVERTED:
-            node |= {"logicalType": _OURS, _OURS: convert}
+            node |= {"logicalType": CONVERTER, CONVERTER: convert}
         if kind in ("record", "error") and "fields" in node:
             self._rename(node["fields"])
         return node

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from monitor.config.model import ModelConfig
 from monitor.config.source import SourceConfig
 from monitor.errors import InputError, MissingExtra
+from monitor.formats.binary import BinaryDecoder, BinaryParser
 from monitor.formats.envelope import LIVE, SNAPSHOT, Envelope, Parse
 from monitor.formats.fields import row_fields
 from monitor.formats.float32 import Float32Decoder, float32_table
 from monitor.formats.json import JsonDecoder
 from monitor.formats.json_text import parse_json
 from monitor.formats.message_columns import collect_columns, skipped_note
-from monitor.formats.records import RecordDecoder
 from monitor.schema.batch import Batch, Decoded
 from monitor.schema.cells import Invalid
 from monitor.schema.column_types import value_length
@@ -41,7 +41,7 @@ def open_decoder(source: SourceConfig, features: Features) -> Decoder:
     if source.format == "json":
         return JsonDecoder(features, source.root, _parser(source, ()))
     if source.format != "float32":
-        return RecordDecoder(_parser(source, features.columns), features, source.root)
+        return BinaryDecoder(cast(BinaryParser, _parser(source, features.columns)), features, source.root)
     if categories := [name for name in features.categories if name not in features.optional]:
         raise InputError(f"float32 messages cannot carry the model's categories: {', '.join(categories)}")
     return Float32Decoder(features)

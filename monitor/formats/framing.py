@@ -1,5 +1,6 @@
 """The prefix that Confluent's serializers put before a payload, to name its schema."""
 
+from collections import defaultdict
 from uuid import UUID
 
 from monitor.schema.cells import Invalid
@@ -14,6 +15,21 @@ def is_framed(value: bytes) -> bool:
 
 def unframed(value: bytes) -> bytes:
     return value[_PREFIX_BYTES.get(value[:1], 0) :]
+
+
+def by_frame(values: list[bytes]) -> list[range] | list[list[int]]:
+    """The indexes of the messages with each prefix, and of those with none."""
+    lowest, highest = min(values), max(values)
+    if lowest and _frame(lowest) == _frame(highest):
+        return [range(len(values))]
+    groups = defaultdict[bytes, list[int]](list)
+    for index, frame in enumerate(map(_frame, values)):
+        groups[frame].append(index)
+    return list(groups.values())
+
+
+def _frame(value: bytes) -> bytes:
+    return value[: _PREFIX_BYTES.get(value[:1], 0)]
 
 
 def split_frame(value: bytes) -> tuple[int | UUID, bytes]:

@@ -3,12 +3,15 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from monitor.config.source import ProtobufConfig
 from monitor.errors import InputError
+from monitor.formats.binary_fields import Field, Payloads
 from monitor.formats.framing import is_framed, split_frame
+from monitor.formats.protobuf_scan import TIMESTAMP, WRAPPERS, enum_name, scan_protobuf
 from monitor.schema.cells import Invalid, Moment
 
 _HOW = "make one with `protoc --include_imports --descriptor_set_out=FILE`"
@@ -17,16 +20,30 @@ _HOW = "make one with `protoc --include_imports --descriptor_set_out=FILE`"
 class ProtobufParser:
     def __init__(self, config: ProtobufConfig) -> None:
         descriptor = _descriptor(config)
-        self._parse = message_factory.GetMessageClass(descriptor).FromString
+        self._class: Any = message_factory.GetMessageClass(descriptor)
         indexes = _indexes(descriptor)
         spelled = b"".join(map(_zigzag, [len(indexes), *indexes]))
         self._headers = (spelled, b"\x00") if indexes == [0] else (spelled,)
 
     def __call__(self, value: bytes) -> Any:
         try:
-            return _plain(self._parse(self._payload(value) if is_framed(value) else value))
+            return _plain(self._class.FromString(self._payload(value) if is_framed(value) else value))
         except (DecodeError, OverflowError, ValueError):
             raise Invalid("malformed") from None
+
+    def scan(self, values: list[bytes], sample: bytes) -> Field:
+        """The library checks each message, which costs far less than taking its fields out of it would."""
+        skip = len(sample) - len(self._payload(sample)) if is_framed(sample) else 0
+        payloads, merge = Payloads(values, skip), self._class().MergeFromString
+        if skip:
+            payloads.leave(payloads.starts > payloads.ends)
+            payloads.leave(payloads.read(payloads.starts - skip, f"V{skip}") != np.void(sample[:skip]))
+        for index, value in enumerate(values):
+            try:
+                merge(value[skip:])
+            except (DecodeError, ValueError):
+                payloads.left[index] = True
+        return scan_protobuf(payloads, self._class.DESCRIPTOR)
 
     def _payload(self, value: bytes) -> bytes:
         """The frame gives the type's place in its .proto file. Another type's bytes would parse, into nonsense."""
@@ -72,9 +89,9 @@ def _zigzag(count: int) -> bytes:
 def _plain(message: Any) -> Any:
     """A proto3 scalar without `optional` is not sent when it is 0, so it is read as 0 and not as missing."""
     descriptor = message.DESCRIPTOR
-    if descriptor.full_name == "google.protobuf.Timestamp":
+    if descriptor.full_name == TIMESTAMP:
         return Moment(message.seconds * 10**6 + message.nanos // 1000, 1e-6)
-    if descriptor.file.name == "google/protobuf/wrappers.proto":
+    if descriptor.file.name == WRAPPERS:
         return message.value
     return {
         field.name: _value(field, getattr(message, field.name))
@@ -85,7 +102,7 @@ def _plain(message: Any) -> Any:
 
 def _value(field: Any, value: Any) -> Any:
     if type(value) is int and field.enum_type:
-        return getattr(field.enum_type.values_by_number.get(value), "name", value)
+        return enum_name(field, value)
     if isinstance(value, float | int | str | bytes):
         return value
     if field.message_type is None:

@@ -1,0 +1,182 @@
+"""Finds the fields of many Protobuf messages at once: each step takes every cursor past one field, whichever it is.
+
+The messages have been parsed by the library, so their tags, lengths and text are sound.
+"""
+
+from collections.abc import Iterator, Mapping
+from functools import cache, lru_cache, partial
+from typing import Any
+
+import numpy as np
+from google.protobuf.descriptor import FieldDescriptor as Type
+from numpy.typing import NDArray
+
+from monitor.formats.binary_fields import (
+    Array,
+    Bytes,
+    Converted,
+    Field,
+    FixedWidth,
+    Integer,
+    Mask,
+    Payloads,
+    Record,
+    zigzag,
+)
+from monitor.schema.batch import Indices
+
+TIMESTAMP, WRAPPERS = "google.protobuf.Timestamp", "google/protobuf/wrappers.proto"
+
+_VARINT, _I64, _LEN, _GROUP, _I32 = 0, 1, 2, 3, 5  # the wire types
+_FIXED = {
+    Type.TYPE_DOUBLE: "<f8",
+    Type.TYPE_FLOAT: "<f4",
+    Type.TYPE_FIXED64: "<u8",
+    Type.TYPE_FIXED32: "<u4",
+    Type.TYPE_SFIXED64: "<i8",
+    Type.TYPE_SFIXED32: "<i4",
+}
+_DELIMITED = (Type.TYPE_STRING, Type.TYPE_BYTES, Type.TYPE_MESSAGE)
+_INTEGERS = {Type.TYPE_INT32: np.int32, Type.TYPE_INT64: np.int64, Type.TYPE_UINT32: np.uint32}
+_UNKNOWN_SIZE = 255
+_SPARE_STEPS = 64  # for the items of repeated fields, and for fields that the descriptor lacks
+
+
+def scan_protobuf(payloads: Payloads, descriptor: Any) -> Field:
+    return _message(payloads, descriptor, payloads.all, payloads.starts, payloads.ends)
+
+
+def _message(payloads: Payloads, descriptor: Any, present: Mask, at: Indices, ends: Indices) -> Field:
+    find = cache(partial(_Fields, payloads, descriptor, present, at, ends))
+    if descriptor.full_name == TIMESTAMP:
+        return Field(payloads, present)
+    return find()["value"] if descriptor.file.name == WRAPPERS else Record(payloads, present, find)
+
+
+@cache
+def _tags() -> tuple[NDArray[Any], NDArray[Any]]:
+    """For the first two bytes of a field, its tag (0 if that is longer), and its whole size if they tell it."""
+    second, first = np.divmod(np.arange(1 << 16), 256)
+    short, ended = first < 0x80, second < 0x80
+    tags = np.where(short, first, (first & 0x7F | second << 7) * (ended & (second > 0)))
+    wire, small = np.where(tags > 7, tags & 7, -1), short & ended
+    cases = [wire == _I64, wire == _I32, (wire == _VARINT) & small, (wire == _LEN) & small]
+    sizes = np.select(cases, [10 - short, 6 - short, 2, 2 + second], _UNKNOWN_SIZE)
+    sizes[0] = 0  # a cursor that has finished rests on the zeros before the messages
+    return tags.astype(np.uint16), sizes.astype(np.uint8)
+
+
+@lru_cache(64)
+def _slots(descriptor: Any) -> NDArray[np.uint16]:
+    """For the first two bytes of a field, 1 + its index in the descriptor, or 0 for one that a parser passes over."""
+    slots = np.zeros(1 << 14, np.uint16)
+    for field in descriptor.fields:
+        for wire in (_wire_type(field), _LEN) if _is_repeated(field) else (_wire_type(field),):
+            if (tag := field.number << 3 | wire) < len(slots):
+                slots[tag] = 1 + field.index
+    return slots.take(_tags()[0])
+
+
+def _wire_type(field: Any) -> int:
+    if field.type in _FIXED:
+        return _I64 if _FIXED[field.type].endswith("8") else _I32
+    return _LEN if field.type in _DELIMITED else _GROUP if field.type == Type.TYPE_GROUP else _VARINT
+
+
+def _is_repeated(field: Any) -> bool:
+    return bool(field.is_repeated if hasattr(field, "is_repeated") else field.label == Type.LABEL_REPEATED)
+
+
+class _Fields(Mapping[str, Field]):
+    """A field that was not sent is at position 0, where the buffer's zeros spell the default of every type."""
+
+    def __init__(self, payloads: Payloads, descriptor: Any, present: Mask, at: Indices, ends: Indices) -> None:
+        self._payloads, self._present, self._declared = payloads, present, descriptor.fields_by_name
+        self._names = [field.name for field in descriptor.fields]
+        self._starts = np.zeros((1 + len(self._names), len(at)), np.intp)  # by slot, of the last tag
+        self._steps: list[NDArray[np.uint16]] = []  # the slots that each step met
+        self._walk(_slots(descriptor), at * (present & (at < ends) & ~payloads.left), ends)
+
+    def _walk(self, slots: NDArray[np.uint16], at: Indices, ends: Indices) -> None:
+        rows, starts = np.arange(len(at)), self._starts.reshape(-1)
+        while np.count_nonzero(at) and len(self._steps) < len(self._names) + _SPARE_STEPS:
+            heads = self._payloads.read(at, "<u2").astype(np.intp)
+            self._steps.append(met := slots.take(heads))
+            starts[met * np.intp(len(at)) + rows] = at
+            sizes = _tags()[1].take(heads)
+            unknown = sizes == _UNKNOWN_SIZE
+            at = np.where(unknown, self._past(at, heads, unknown), at + sizes) if unknown.any() else at + sizes
+            at[at >= ends] = 0
+        self._payloads.leave(at > 0)
+
+    def _past(self, at: Indices, heads: Indices, present: Mask) -> Indices:
+        """The end of a varint or of a length-delimited field. A group, or a tag of three bytes, is left."""
+        payloads, tags = self._payloads, _tags()[0].take(heads)
+        delimited = tags & 7 == _LEN
+        payloads.leave(present & ((tags < 8) | ~(delimited | (tags & 7 == _VARINT))))
+        values, after = payloads.varint(at + 1 + (tags > 0x7F), present)
+        return (after + payloads.length(values * delimited)) * ~payloads.left
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __getitem__(self, name: str) -> Field:
+        payloads, field = self._payloads, self._declared[name]
+        starts = self._starts[1 + field.index]
+        present = starts > 0 if field.has_presence else self._present
+        at = starts + (1 if field.number < 16 else 2)
+        if (oneof := field.containing_oneof) and len(oneof.fields) > 1:  # the last to be sent clears the others
+            payloads.leave(np.count_nonzero(self._starts[[1 + other.index for other in oneof.fields]], axis=0) > 1)
+        if _is_repeated(field) or field.type == Type.TYPE_MESSAGE:
+            return self._composite(field, present, at)
+        if field.type in _FIXED:
+            return FixedWidth(payloads, present, at, _FIXED[field.type])
+        values, at = payloads.varint(at, present)
+        if field.type not in _DELIMITED:
+            return _integer(payloads, field, present, values)
+        written = Bytes(payloads, present, at, payloads.length(values))
+        return Converted(payloads, present, written, _text) if field.type == Type.TYPE_STRING else written
+
+    def _composite(self, field: Any, present: Mask, at: Indices) -> Field:
+        """A message or a packed array. One that is sent in several pieces would be merged, and is left."""
+        payloads, slot = self._payloads, 1 + field.index
+        if _is_repeated(field) and field.type not in _FIXED:
+            return Field(payloads, present)
+        sent = self._starts[slot] > 0
+        pieces = np.count_nonzero(np.array(self._steps).reshape(-1, len(at)) == slot, axis=0)
+        payloads.leave((pieces > 1) | (sent & (payloads.byte(self._starts[slot]) & 7 != _LEN)))
+        values, at = payloads.varint(at, sent)
+        sizes = payloads.length(values)
+        if field.type == Type.TYPE_MESSAGE:
+            return _message(payloads, field.message_type, present, at, at + sizes)
+        return Array(payloads, present, at, sizes // np.dtype(_FIXED[field.type]).itemsize, _FIXED[field.type])
+
+
+def _integer(payloads: Payloads, field: Any, present: Mask, values: NDArray[np.uint64]) -> Field:
+    match field.type:
+        case Type.TYPE_BOOL:
+            return Converted(payloads, present, Integer(payloads, present, values), bool)
+        case Type.TYPE_ENUM:
+            numbers, known = values.astype(np.int32), field.enum_type.values_by_number
+            if field.enum_type.is_closed:  # a parser passes over a value that it does not know
+                payloads.leave(present & ~np.isin(numbers, list(known)))
+            return Converted(payloads, present, Integer(payloads, present, numbers), partial(enum_name, field))
+        case Type.TYPE_SINT32 | Type.TYPE_SINT64:
+            kind = np.uint32 if field.type == Type.TYPE_SINT32 else np.uint64
+            return Integer(payloads, present, zigzag(values.astype(kind).astype(np.uint64)))
+    return Integer(payloads, present, values.astype(_INTEGERS.get(field.type, np.uint64)))
+
+
+def enum_name(field: Any, number: int) -> str | int:
+    return getattr(field.enum_type.values_by_number.get(number), "name", number)
+
+
+def _text(data: bytes) -> str | bytes:
+    """Only proto2 lets a string be other than UTF-8, and the library then gives its bytes."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data
