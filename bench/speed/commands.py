@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
@@ -12,7 +13,7 @@ import pyarrow.parquet as pq
 from msgspec.structs import replace
 
 import monitor
-from bench.speed.backlog import fitted, point, topic_of
+from bench.speed.backlog import PARTITIONS, ROWS_A_SECOND, fitted, point, topic_of
 from bench.speed.report import ROUNDS, print_table
 from bench.speed.rows import Shape, rounded, table, values
 from monitor.store.envelope import seal
@@ -21,6 +22,7 @@ from tests.services.kafka import Broker
 from tests.support.daemon import Project
 
 SHAPE = Shape(64, "rounded", rounded)
+MOVED = "20,000 rows of 64; three moved in one segment"
 
 # A command, its input, and its seconds.
 Timings = Iterator[tuple[str, str, float]]
@@ -31,6 +33,7 @@ def run(folder: Path, only: str) -> None:
         "ledger": _ledger,
         "long": _long,
         "explain": _explain,
+        "loop": _loop,
         "wide": _wide,
         "files": _many_files,
         "topic": _topic,
@@ -48,13 +51,15 @@ def _row(command: str, given: str, usual: float, large: float) -> list[str]:
     return [f"`{command}`", given, f"{usual:.2f}", f"{large:.2f}"]
 
 
-def _time(project: Project, given: str, *commands: str, rounds: int = 1) -> Timings:
+def _time(project: Project, given: str, *commands: str, rounds: int = 1, expected: str = "") -> Timings:
+    """`expected` is output which shows that the command did the work that is timed."""
     for command in commands:
         seconds = []
         for _ in range(rounds):
             began = time.monotonic()
-            project.run(*command.split())
+            done = project.run(*command.split())
             seconds.append(time.monotonic() - began)
+            assert expected in done.stdout + done.stderr, f"{command}: {done.stdout[-2000:]}{done.stderr}"
         yield command, given, statistics.median(seconds)
 
 
@@ -86,25 +91,47 @@ def _long(folder: Path, scale: int) -> Timings:
 
 
 def _explain(folder: Path, scale: int) -> Timings:
-    project, rows = Project(folder), values(20_000 * scale, 64, 1)
+    project, rows = _with_regions(folder), values(20_000 * scale, 64, 1)
+    pq.write_table(_regional(_moved_in_one_region(rows)), folder / "rows.parquet")
+    yield from _time(project, MOVED, "explain rows.parquet --html cause.html", rounds=ROUNDS)
 
-    def write(name: str, matrix: np.ndarray) -> None:
-        columns = {f"c{i}": column for i, column in enumerate(matrix.T)}
-        pq.write_table(pa.table(columns | {"region": np.resize(list("abcde"), len(matrix))}), folder / name)
 
-    write("train.parquet", values(20_000, 64, 2))
+def _loop(folder: Path, scale: int) -> Timings:
+    """In each 20,000 rows three other features move for 10,000, which takes a refit, a promotion and a return."""
+    project, rows = _with_regions(folder), values(20_000 * scale, 64, 1)
+    deviations = rows.std(axis=0)
+    for i in range(scale):
+        moved = slice(3 * i, 3 * i + 3)
+        rows[20_000 * i + 3000 : 20_000 * i + 13_000, moved] += 3 * deviations[moved]
+    # At this pace the default waits pass, and the day's budget of refits is not spent.
+    times = pa.array(1_700_000_000 + 2 * np.arange(len(rows)), pa.timestamp("s"))
+    pq.write_table(_regional(rows).append_column("at", times), folder / "rows.parquet")
+    command = "backtest rows.parquet --loop --time at"
+    yield from _time(project, "20,000 rows of 64, with one refit and one return", command, expected=f"anchor: {scale}")
+
+
+def _with_regions(folder: Path) -> Project:
+    project = Project(folder)
+    pq.write_table(_regional(values(20_000, 64, 2)), folder / "train.parquet")
     project.run("fit", "train.parquet")
+    return project
+
+
+def _regional(rows: np.ndarray) -> pa.Table:
+    columns = {f"c{i}": column for i, column in enumerate(rows.T)}
+    return pa.table(columns | {"region": np.resize(list("abcde"), len(rows))})
+
+
+def _moved_in_one_region(rows: np.ndarray) -> np.ndarray:
     rows[len(rows) // 2 :: 5, :3] += 3 * rows[:, :3].std(axis=0)
-    write("rows.parquet", rows)
-    given = "20,000 rows of 64; three moved in one segment"
-    yield from _time(project, given, "explain rows.parquet --html cause.html", rounds=ROUNDS)
+    return rows
 
 
 def _wide(folder: Path, scale: int) -> Timings:
     project, columns = Project(folder), values(5000, 100 * scale, 1).T
     pyarrow.csv.write_csv(pa.table({f"c{i}": column for i, column in enumerate(columns)}), folder / "wide.csv")
     yield from _on_a_file(project, "100 columns of 5,000", "wide.csv")
-    yield from _time(project, "100 columns of 5,000", "report")
+    yield from _time(project, "100 columns of 5,000", "report", "explain wide.csv")
 
 
 def _many_files(folder: Path, scale: int) -> Timings:
@@ -119,6 +146,18 @@ def _many_files(folder: Path, scale: int) -> Timings:
 
 def _topic(folder: Path, scale: int) -> Timings:
     project = Project(folder)
-    with Broker(folder / "kafka") as broker, topic_of(broker, SHAPE, 50_000, 12 * scale) as topic:
-        point(project, broker, topic)
-        yield from _time(project, "12 partitions, with 50,000 rows", "fit", "check", "refit --reason x --wait")
+    with Broker(folder / "kafka") as broker:
+        with topic_of(broker, SHAPE, 50_000, 12 * scale) as topic:
+            point(project, broker, topic)
+            yield from _time(project, "12 partitions, with 50,000 rows", "fit", "check", "refit --reason x --wait")
+        yield from _changed_topic(_with_regions(folder / "changed"), broker, 20_000 * scale)
+
+
+def _changed_topic(project: Project, broker: Broker, count: int) -> Timings:
+    topic, rows = broker.topic(PARTITIONS), _regional(_moved_in_one_region(values(count, 64, 1)))
+    messages = (msgspec.json.encode(row) for batch in rows.to_batches(10_000) for row in batch.to_pylist())
+    times = time.time() - np.arange(count, 0, -1) / ROWS_A_SECOND
+    broker.send(topic, messages, times=times.tolist(), linger_ms=100)
+    point(project, broker, topic)
+    yield from _time(project, f"a topic of {MOVED}", "explain", expected="region = a")
+    yield from _time(project, f"a topic of {MOVED}", "accept --reason x", expected="v2 is pinned")
