@@ -15,7 +15,7 @@ from monitor.schema.rows import Rows
 
 # A default window is kept whole. A share of this many rows has a standard error of at most 1.6 points.
 SAMPLE_ROWS = 1024
-_RUN = 4  # neighbours are sampled together, or a row that is sent twice would never show
+RUN = 4  # neighbours are sampled together, or a row that is sent twice would never show
 _MOST_PARTS = 64
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -27,7 +27,7 @@ def even_sample(rows: int) -> NDArray[np.intp]:
 
 def _tickets(start: int, count: int) -> Array:
     """A row's ticket depends only on its place in the window, and follows no period that the rows might have."""
-    tickets = np.arange(start, start + count) // _RUN * _GOLDEN
+    tickets = np.arange(start, start + count) // RUN * _GOLDEN
     tickets -= np.floor(tickets)
     return tickets
 

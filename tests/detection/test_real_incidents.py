@@ -48,6 +48,11 @@ def flights(table):
 
 
 @pytest.fixture(scope="module")
+def beijing(table):
+    return split(table("beijing"), 26_304)
+
+
+@pytest.fixture(scope="module")
 def queries(shared_data):
     banking, travel = read_embeddings()
     return loads(dumps(fit({"embedding": banking[:8000]}))), banking[8000:13_000], travel
@@ -85,14 +90,33 @@ def test_a_category_that_disappears(flights, carrier):
         assert verdict.blame[0].detail.startswith(f'carrier is "{carrier}" in 0% of rows; it was ')
 
 
-def test_swapped_columns_are_both_named(table, flights):
-    model, live = split(table("beijing"), 26_304)
+def test_swapped_columns_are_both_named(beijing, flights):
+    model, live = beijing
     found = verdicts(model, live.rename(columns={"TEMP": "DEWP", "DEWP": "TEMP"}))
     assert found[2].state == "broken"
     assert {verdict.top_features for verdict in found if verdict.faults} == {("DEWP", "TEMP")}
     assert np.mean([bool(verdict.faults) for verdict in found]) > 2 / 3
     found = verdicts(flights[0], flights[1][:3000].rename(columns={"distance": "air_time", "air_time": "distance"}))
     assert faults(found) == {("swapped", "distance"), ("swapped", "air_time")}
+
+
+@pytest.mark.parametrize("name", ["TEMP", "DEWP", "PRES"])
+def test_a_gauge_that_is_joined_to_the_wrong_rows_is_named_in_any_season(beijing, name):
+    model, live = beijing
+    mixed = live[name].groupby(live.index // 1000).transform(default_rng(0).permutation)
+    found = [verdict for size in (1000, 3000) for verdict in verdicts(model, live.assign(**{name: mixed}), size)]
+    assert np.mean([verdict.top_features[:1] == (name,) for verdict in found]) > 0.9
+    assert findings(found) <= {"healthy", "shifted"}
+    assert found[0].blame[0].detail.startswith(f"{name} jumps by about ")
+    wider = loads(dumps(accept(model, rows_of(model, live.assign(**{name: mixed})))))
+    assert findings(verdicts(wider, live.assign(**{name: mixed}))) == {"healthy"}
+
+
+@pytest.mark.parametrize(("reach", "kept"), [(3, 1), (30, 1), (1000, 1), (1, 0.5), (10, 0.2)])
+def test_rows_that_are_reordered_or_thinned_are_no_change_in_any_one_gauge(beijing, reach, kept):
+    (model, live), random = beijing, default_rng(0)
+    live = live.iloc[np.argsort(live.index + random.uniform(0, reach, len(live)))][random.random(len(live)) < kept]
+    assert not any(verdict.readings["serial"].over for verdict in verdicts(model, live, 250))
 
 
 def test_growth_is_blamed_on_the_counts_and_is_not_broken(table):

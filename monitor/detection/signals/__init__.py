@@ -10,6 +10,7 @@ from monitor.detection.signals import (
     outliers,
     relation,
     segments,
+    serial,
     spread,
     window_mean,
 )
@@ -28,6 +29,7 @@ SIGNALS: tuple[type[Signal], ...] = (
     distribution.OutputDistribution,
     distribution.Distribution,
     spread.Spread,
+    serial.Serial,
     relation.Relations,
     duplicates.Duplicates,
     norm.Norm,
