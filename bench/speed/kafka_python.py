@@ -29,7 +29,7 @@ class PublicFetcher:
     waiting_bytes, originals, throttled_until = fetch.WAITING_BYTES, False, 0.0
 
     def __init__(self, config: KafkaConfig, live: bool) -> None:
-        sizes = {"fetch_max_bytes": FETCH_BYTES, "max_partition_fetch_bytes": FETCH_BYTES // 2}
+        sizes = {"fetch_max_bytes": 2 * FETCH_BYTES, "max_partition_fetch_bytes": FETCH_BYTES // 2}
         self._consumer = KafkaConsumer(
             bootstrap_servers=config.servers, isolation_level="read_committed", metrics_enabled=False, **sizes
         )

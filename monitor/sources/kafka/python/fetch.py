@@ -21,7 +21,8 @@ from monitor.sources.kafka.python.records import read_records
 
 WAITING_BYTES = 14 << 20
 _SIZES = {
-    "fetch_max_bytes": FETCH_BYTES,
+    # The library spends about a millisecond on a request, whatever its size.
+    "fetch_max_bytes": 2 * FETCH_BYTES,
     "max_partition_fetch_bytes": FETCH_BYTES // 2,
     # Live rows come when this much has gathered or the wait is over: a fetch has a cost for each partition in it.
     "fetch_min_bytes": FETCH_BYTES // 2,

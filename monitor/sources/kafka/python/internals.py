@@ -11,11 +11,11 @@ from contextlib import contextmanager, suppress
 from socket import SO_RCVBUF, SO_RCVLOWAT, SOL_SOCKET
 from typing import Any
 
+import numpy as np
 from kafka import TopicPartition, errors
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
-from kafka.protocol.frame import KafkaBytes
 from kafka.protocol.metadata import FindCoordinatorRequest
 
 from monitor.config.kafka import KafkaConfig
@@ -172,10 +172,21 @@ class Connections:
         return self._manager.run(self._manager.wait_for, future, self._timeout_ms)
 
 
-class _Frame(KafkaBytes):  # type: ignore[misc]
-    def read(self, nbytes: int | None = None) -> Any:
-        """The decoder asks for all that follows the header."""
-        return memoryview(self)[self.tell() :] if nbytes is None and len(self) > _LARGE else super().read(nbytes)
+class _Frame:
+    """One answer, as the decoder reads it. The library's own is filled with zeros first, and copied when read."""
+
+    def __init__(self, size: int) -> None:
+        self.buffer = np.empty(size, np.uint8).data
+        self._at = 0
+
+    def read(self, count: int | None = None) -> bytes | memoryview:
+        """The decoder takes the header piece by piece, and then all that follows it."""
+        part = self.buffer[self._at :][:count]
+        self._at += len(part)
+        return part if count is None else bytes(part)
+
+    def seek(self, at: int) -> None:
+        self._at = at
 
 
 class _Receiver:
@@ -228,7 +239,7 @@ class _Receiver:
         size = int.from_bytes(self._size, signed=True)
         self._parser._validate_frame_size(size)
         self._frame = _Frame(size)
-        self._unfilled = memoryview(self._frame)
+        self._unfilled = self._frame.buffer
         return []
 
 

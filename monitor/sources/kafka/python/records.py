@@ -22,6 +22,10 @@ from monitor.sources.kafka.python.record_batches import Batches
 log = logging.getLogger(__name__)
 
 _SCHEMA_HEADER = SCHEMA_HEADER.encode()
+# A record begins with its length, doubled, seven bits to a byte. This is its whole size by its first two bytes, or 0
+# where the length takes more. Looking it up takes half as long as working it out.
+_RECORD_SIZES = [[1 + low // 2] * 256 for low in range(128)]
+_RECORD_SIZES += [[*range(2 + low // 2, 2 + 128 * 64, 64), *[0] * 128] for low in range(128)]
 
 
 def read_records(fetched: Sequence[Batches], originals: bool = False) -> list[Chunk]:
@@ -67,7 +71,7 @@ def _messages(fetched: Sequence[Batches], originals: bool) -> list[Messages]:
 
 def _values(body: bytes, starts: Integers, stops: Integers, ends: Integers) -> list[bytes]:
     """A record's headers lie between the stop of its value and its end."""
-    values = [body[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)]
+    values = [body[start:stop] for start, stop in zip(starts.data, stops.data, strict=True)]
     headed = np.flatnonzero(np.frombuffer(body, np.uint8)[stops])
     for i, start, end in zip(headed.tolist(), stops[headed].tolist(), ends[headed].tolist(), strict=True):
         if body.find(_SCHEMA_HEADER, start, end) >= 0:
@@ -84,15 +88,13 @@ def _attach(values: list[bytes], body: bytes, fields: Integers) -> None:
 
 
 def _starts(body: bytes, batch_ends: Iterable[int]) -> Integers:
-    """Where each record begins. It begins with its length, doubled, seven bits to a byte."""
-    starts, at = [], 0
+    """Where each record begins."""
+    starts, at, sizes = [], 0, _RECORD_SIZES
     for end in batch_ends:
         while at < end:
             starts.append(at)
-            if (low := body[at]) < 128:
-                at += 1 + (low >> 1)
-            elif (high := body[at + 1]) < 128:
-                at += (low >> 1) + (high << 6) - 62
+            if size := sizes[body[at]][body[at + 1]]:
+                at += size
             else:
                 length, at = decode_varint(body, at)
                 at += abs(length)
