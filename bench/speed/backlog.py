@@ -41,11 +41,12 @@ def size_of(broker: Broker, topic: str) -> int:
     return sum(broker.ends(topic).values())
 
 
-def point(project: Project, broker: Broker, topic: str, client: str = "kafka-python") -> None:
+def point(project: Project, broker: Broker, topic: str, client: str = "kafka-python", **source: Any) -> None:
     """Have the project read a topic from its start, as a new group. A running watcher takes this up by itself."""
     kafka = {"bootstrap_servers": broker.address, "topic": topic, "group_id": uuid.uuid4().hex}
+    source["kafka"] = kafka | {"start": "earliest", "client": client}
     # The backlog repeats its messages, so it may look shifted. A refit would be no part of watching.
-    project.configure(source={"kafka": kafka | {"start": "earliest", "client": client}}, refit={"mode": "manual"})
+    project.configure(source=source, refit={"mode": "manual"})
 
 
 def cpu_seconds(watcher: Watcher) -> float:
@@ -66,10 +67,12 @@ def until_read(watcher: Watcher, rows: int) -> dict[str, Any]:
     raise TimeoutError(f"the watcher did not read {rows:,} rows: {watcher.log[-2000:]}")
 
 
-def drain(watcher: Watcher, project: Project, broker: Broker, topic: str, client: str) -> tuple[float, int]:
+def drain(
+    watcher: Watcher, project: Project, broker: Broker, topic: str, client: str, **source: Any
+) -> tuple[float, int]:
     """The CPU seconds that a running watcher takes to join a group and read a topic, and the rows that it scores."""
     before, count = watcher.status(), size_of(broker, topic)
     began = cpu_seconds(watcher)
-    point(project, broker, topic, client)
+    point(project, broker, topic, client, **source)
     after = until_read(watcher, rows_read(before) + count)
     return cpu_seconds(watcher) - began, after["counts"]["scored"] - before["counts"]["scored"]

@@ -99,18 +99,16 @@ class Shape:
         return [self.write(row, chance).encode() for row in table(count, self.width, 2, self.category).to_pylist()]
 
 
+_PRECISIONS = (("full precision", dumps), ("rounded", rounded))
 SHAPES = [
-    *(
-        Shape(width, note, write)
-        for width in (16, 64, 384, 1024)
-        for note, write in (("full precision", dumps), ("rounded", rounded))
-    ),
+    *(Shape(width, *precision) for width in (16, 64) for precision in _PRECISIONS),
     Shape(64, "keys in another order", reordered),
     Shape(64, "keys shuffled per message", shuffled),
     Shape(64, "extra fields", with_extras),
     Shape(64, "1% of cells null", with_nulls),
     Shape(64, "1% of keys left out", with_keys_left_out),
     Shape(64, "1% bad messages", sometimes_bad),
-    Shape(64, "a category column", category=True),
     Shape(64, "16 kB producer batches", producer={"batch_size": 16_384}),
+    Shape(64, "a category column", category=True),
+    *(Shape(width, *precision) for width in (384, 1024) for precision in _PRECISIONS),
 ]

@@ -3,95 +3,102 @@
 import json
 import statistics
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
 from bench.peers import peers_python
 from bench.speed.backlog import drain, fitted, point, size_of, topic_of
 from bench.speed.report import ROUNDS, print_table, times
-from bench.speed.rows import SHAPES, Shape
+from bench.speed.rows import SHAPES, WIDEST_OBJECT, Shape
 from bench.speed.timing import start_module
 from tests.services.kafka import Broker
-from tests.support.daemon import Project
 
-HEAD = ["Messages", "driftmon", "Assembled", "Ratio", "With confluent", "Tuned script", "Ratio", "Ceiling"]
+HEAD = ["Messages", "driftmon", "Assembled", "Ratio", "With confluent", "Tuned script", "Better client", "Ceiling"]
 
-# Drains its topic once, and gives its rows per CPU-second.
-Runner = Callable[[], float]
+# Drains a topic once, and gives its rows per CPU-second.
+Runner = Callable[[str], float]
 
 
 class Contest(NamedTuple):
     backlog: int  # messages
-    assembled_backlog: int  # fewer, so that its drain takes about as long
+    assembled_backlog: int  # fewer, so that its drain takes about as long; a whole number of its calls
 
 
 CONTESTS = {
-    16: Contest(1_000_000, 150_000),
-    64: Contest(400_000, 50_000),
-    384: Contest(150_000, 30_000),
-    1024: Contest(50_000, 12_000),
+    16: Contest(1_000_000, 80_000),
+    64: Contest(350_000, 30_000),
+    384: Contest(120_000, 20_000),
+    1024: Contest(40_000, 10_000),
 }
 
 
 def run(folder: Path, only: str) -> None:
+    """Shapes that have one model share their processes."""
+    groups = groupby((shape for shape in SHAPES if only in shape.name), lambda shape: (shape.width, shape.category))
     with Broker(folder / "kafka", properties={"log.segment.delete.delay.ms": 0}) as broker:
-        rows = (_row(folder / str(i), broker, shape) for i, shape in enumerate(SHAPES) if only in shape.name)
+        rows = (row for i, (_, shapes) in enumerate(groups) for row in _rows(folder / str(i), broker, list(shapes)))
         print_table("Watching: rows per CPU-second", HEAD, rows)
 
 
-def _row(folder: Path, broker: Broker, shape: Shape) -> list[str]:
-    project, contest = fitted(folder, shape), CONTESTS[shape.width]
+def _rows(folder: Path, broker: Broker, shapes: list[Shape]) -> Iterator[list[str]]:
     with ExitStack() as stack:
-        warm_up, long, short = (stack.enter_context(topic_of(broker, shape, count)) for count in (1000, *contest))
-        default, assembled = _in_turns(
-            _driftmon(project, broker, warm_up, long, "kafka-python"),
-            _peer(peers_python(), folder, "assembled", broker, short),
-        )
-        confluent, tuned, bare = _in_turns(
-            _driftmon(project, broker, warm_up, long, "confluent"),
-            _peer(peers_python(), folder, "tuned", broker, long),
-            _peer(sys.executable, folder, "bare", broker, long),
-        )
-    cells = _cells(default, assembled) + _cells(confluent, tuned)
-    return [shape.name, *cells, times(bare / tuned)]
+        warm_up = stack.enter_context(topic_of(broker, shapes[0], 1000))
+        clients = stack.enter_context(watching(folder, broker, shapes[0], warm_up))
+        peers = [(peers_python(), "assembled"), (peers_python(), "tuned")]
+        peers += [(sys.executable, "bare")] * (shapes[0].width > WIDEST_OBJECT)
+        assembled, *scripts = (stack.enter_context(peer(*each, folder, broker, warm_up)) for each in peers)
+        for shape in shapes:
+            many, few = CONTESTS[shape.width]
+            with topic_of(broker, shape, many) as long, topic_of(broker, shape, few) as short:
+                rates = in_turns([partial(assembled, short), *(partial(each, long) for each in clients + scripts)])
+            yield [shape.name, *_cells(*rates)]
 
 
-def _cells(ours: float, theirs: float) -> list[str]:
-    return [f"{round(ours, -2):,.0f}", f"{round(theirs, -2):,.0f}", times(ours / theirs)]
+def _cells(assembled: float, default: float, confluent: float, tuned: float, bare: float = 0) -> list[str]:
+    rates = [f"{round(rate, -2):,.0f}" for rate in (default, assembled, confluent, tuned)]
+    better, ceiling = times(max(default, confluent) / tuned), times(bare / tuned) if bare else ""
+    return [*rates[:2], times(default / assembled), *rates[2:], better, ceiling]
 
 
-def _in_turns(*entrants: AbstractContextManager[Runner]) -> list[float]:
+def in_turns(drains: Sequence[Callable[[], float]]) -> list[float]:
     """The median rate of each. Taking turns, they meet the same changes in the machine's speed."""
-    with ExitStack() as stack:
-        runners = list(map(stack.enter_context, entrants))
-        rounds = [[runner() for runner in runners] for _ in range(ROUNDS)]
+    rounds = [[each() for each in drains] for _ in range(ROUNDS)]
     return list(map(statistics.median, zip(*rounds, strict=True)))
 
 
 @contextmanager
-def _driftmon(project: Project, broker: Broker, warm_up: str, topic: str, client: str) -> Iterator[Runner]:
-    point(project, broker, warm_up, client)
+def watching(folder: Path, broker: Broker, shape: Shape, warm_up: str) -> Iterator[list[Runner]]:
+    """One watcher of a new model, with the default client and with confluent-kafka."""
+    project = fitted(folder, shape)
+    point(project, broker, warm_up, "confluent")
     with project.watcher() as watcher:
+
+        def runner(client: str, topic: str) -> float:
+            return rate(size_of(broker, topic), *drain(watcher, project, broker, topic, client))
+
         watcher.until(lambda status: status["counts"]["windows"])
-        yield lambda: _rate(size_of(broker, topic), *drain(watcher, project, broker, topic, client))
+        runner("kafka-python", warm_up)
+        yield [partial(runner, client) for client in ("kafka-python", "confluent")]
 
 
 @contextmanager
-def _peer(python: Path | str, folder: Path, name: str, broker: Broker, topic: str) -> Iterator[Runner]:
-    count = size_of(broker, topic)
-    with start_module(python, folder, f"peers.{name}", broker.address, topic, count) as process:
+def peer(python: Path | str, name: str, folder: Path, broker: Broker, warm_up: str) -> Iterator[Runner]:
+    with start_module(python, folder, f"peers.{name}", broker.address) as process:
 
-        def runner() -> float:
-            print(file=process.stdin, flush=True)
-            return _rate(count, *json.loads(process.stdout.readline()))
+        def runner(topic: str) -> float:
+            count = size_of(broker, topic)
+            print(topic, count, file=process.stdin, flush=True)
+            return rate(count, *json.loads(process.stdout.readline()))
 
-        process.stdout.readline()
+        runner(warm_up)
         yield runner
 
 
-def _rate(count: int, seconds: float, scored: int) -> float:
+def rate(count: int, seconds: float, scored: int) -> float:
     if scored < 0.98 * count:
         raise RuntimeError(f"only {scored:,} of {count:,} messages were scored")
     return count / seconds

@@ -8,19 +8,22 @@ import pandas as pd
 from kafka import KafkaConsumer
 
 from bench.speed.peers.drain import DEADLINE_SECONDS, report
-from bench.speed.peers.nannyml_files import WINDOW, fitted, read, spread
-from bench.speed.rows import CATEGORY, VECTOR
+from bench.speed.peers.nannyml_files import WINDOW, fitted, fitted_univariate, read, spread
+from bench.speed.rows import CATEGORY, VECTOR, WIDEST_OBJECT
 
 # Each call of `calculate` has a large fixed cost, so ten windows share one.
 GATHERED = 10 * WINDOW
 
-calculator = fitted(read("train.parquet"))
+training = read("train.parquet")
+calculators = [fitted(training)]
+if training.shape[1] <= WIDEST_OBJECT:  # nobody tests the values of a vector one by one
+    calculators.append(fitted_univariate(training))
 
 
 def frame_of(records: list[dict]) -> pd.DataFrame:
     if VECTOR in records[0]:
         return spread(np.array([record[VECTOR] for record in records], np.float32))
-    frame = pd.DataFrame(records, columns=calculator.column_names)
+    frame = pd.DataFrame(records, columns=training.columns)
     for name in frame.select_dtypes(object).columns.drop(CATEGORY, errors="ignore"):
         frame[name] = pd.to_numeric(frame[name], errors="coerce")
     return frame
@@ -40,7 +43,9 @@ def drain(broker: str, topic: str, group: str, messages: int) -> int:
                 except ValueError:
                     pass
         if records and (len(records) >= GATHERED or seen >= messages):
-            calculator.calculate(frame_of(records))
+            frame = frame_of(records)
+            for calculator in calculators:
+                calculator.calculate(frame)
             scored, records = scored + len(records), []
     consumer.close()
     return scored
