@@ -20,7 +20,11 @@ class History:
 
     def __init__(self, batches: Iterable[Batch], spool: Path) -> None:
         self.arrived = 0
-        self._rows, self._times = _spooled(batches, spool)
+        rows, self._times = _spooled(batches, spool)
+        # By row, or each read would go through the problems of the whole history.
+        self._rows, self._problems = replace(rows, problems={}), np.full(len(rows), None)
+        for index, problem in rows.problems.items():
+            self._problems[index] = problem
         known = self._times[np.isfinite(self._times)]
         self.timed = len(known) > 0
         # A row without a time, or with an early one, arrives with the row before it.
@@ -28,7 +32,8 @@ class History:
 
     def batches(self, first: int) -> Iterator[Batch]:
         for at in range(first, len(self._rows), BATCH_ROWS):
-            yield Batch.of(self._rows[at : at + BATCH_ROWS], self._times[at : at + BATCH_ROWS], at)
+            offsets = np.arange(at, min(at + BATCH_ROWS, len(self._rows)))
+            yield Batch.of(self._take(offsets), self._times[offsets], at)
 
     def readback(self) -> Readback:
         return Readback(self, lambda features: self._decode, self.timed, lambda *_: 1.0)
@@ -48,7 +53,11 @@ class History:
         """Each job closes what it read, and the next reads the same history."""
 
     def _decode(self, messages: Messages) -> Batch:
-        return Batch.decoded(messages, self._rows.take(messages.offsets))
+        return Batch.decoded(messages, self._take(messages.offsets))
+
+    def _take(self, offsets: NDArray[np.int64]) -> Rows:
+        problems = self._problems[offsets]
+        return replace(self._rows.take(offsets), problems={i: problems[i] for i in np.flatnonzero(problems).tolist()})
 
 
 def _spooled(batches: Iterable[Batch], spool: Path) -> tuple[Rows, NDArray[np.float64]]:

@@ -7,6 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from monitor.reports.loop_history import History
+from monitor.schema.batch import Batch
+from monitor.schema.rows import Problem, Rows
 from tests.support.daemon import Project
 from tests.support.factors import named
 from tests.support.stores import drifted, healthy
@@ -219,3 +222,10 @@ def test_another_encoder_at_50_rows_a_second_alerts_for_half_an_hour_before_the_
     assert ready - alert < 30
     assert pinned - alert >= 1800
     assert {window["state"] for window in windows if alert <= window["ended"] - START <= pinned} == {"drifted"}
+
+
+def test_a_history_gives_each_invalid_row_back_in_its_place(tmp_path):
+    rows = Rows(healthy(12_000), problems={i: Problem("not_a_number", f"c{i}") for i in range(0, 12_000, 7)})
+    history = History([Batch.of(rows[:100]), Batch.of(rows[100:])], tmp_path / "spool")
+    played = Rows.concat([batch.rows for batch in history.batches(50)])
+    assert (played.problems, played.values.tolist()) == (rows[50:].problems, rows[50:].values.tolist())
