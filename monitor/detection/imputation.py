@@ -12,16 +12,19 @@ def impute(scaled: Array, gaps: Mask, precision: Array) -> None:
     """Change the zeros at `gaps` to the values that give each row its least Mahalanobis distance."""
     width = scaled.shape[1]
     rows, columns = np.divmod(np.flatnonzero(gaps), width)
-    holed, place, counts = np.unique(rows, return_inverse=True, return_counts=True)
+    counts = np.bincount(rows)
+    holed = counts.nonzero()[0]
+    counts = counts[holed]
+    place, alongside = np.arange(len(holed)).repeat(counts), counts.repeat(counts)  # for each gap
     used = np.bincount(columns, minlength=width) > 0
     found, few = np.zeros(len(rows), scaled.dtype), max(width // 16, _STEPS)
     with np.errstate(over="ignore", invalid="ignore"):
         slopes = -(scaled[holed] @ precision[used].T)[place, (used.cumsum() - 1)[columns]]
         # Solving a row's own system costs the cube of its gaps, and iterating the square of the width.
-        for count in np.unique(counts[counts <= few]).tolist():
-            cells = np.flatnonzero(counts[place] == count).reshape(-1, count)
+        for count in np.bincount(counts)[: few + 1].nonzero()[0].tolist():
+            cells = (alongside == count).nonzero()[0].reshape(-1, count)
             found[cells] = _solve(precision, columns[cells], slopes[cells])
-        if (many := counts[place] > few).any():
+        if (many := alongside > few).any():
             found[many] = _iterate(precision, gaps[holed[counts > few]], slopes[many])
     scaled[rows, columns] = np.where(np.isfinite(found), found, 0)
 
@@ -32,7 +35,7 @@ def _solve(precision: Array, columns: NDArray[np.intp], slopes: Array) -> Array:
         return slopes / precision[columns, columns]
     systems = precision.take(columns[:, :, None] * len(precision) + columns[:, None, :])
     # Features that are exact copies would make a system singular, once it is rounded.
-    np.einsum("ijj->ij", systems)[...] *= 1 + 100 * np.finfo(precision.dtype).eps
+    systems.reshape(len(systems), -1)[:, :: columns.shape[1] + 1] *= 1 + 100 * np.finfo(precision.dtype).eps
     return np.linalg.solve(systems, slopes[..., None])[..., 0]
 
 

@@ -55,7 +55,9 @@ class Duplicates(ShareSignal, frozen=True, tag="duplicates"):
             if not (near := np.abs(cells[block]) < _FARTHEST).all():
                 odd = ~(near[:, 0] & near[:, 1])
                 reach = _FARTHEST / np.maximum(np.abs(self.directions).max(axis=1), 1e-250)
-                cells[block][odd] = np.nan_to_num(values[odd] - self.mean).clip(-reach, reach) @ self.directions
+                away = values[odd] - self.mean
+                away[np.isnan(away)] = 0
+                cells[block][odd] = np.minimum(np.maximum(away, -reach), reach) @ self.directions
         codes: Array = np.rint(cells) @ [1, 1e5 * np.pi]
         return codes
 

@@ -196,10 +196,13 @@ def _residuals(scores: Array, precision: Array) -> Array:
     weights, gaps = (precision / np.sqrt(precision.diagonal())).astype(np.float32), np.isnan(scores)
     if not gaps.any():
         return (weights.T @ scores.T).T
-    filled = np.where(gaps, 0, scores).astype(np.float64, order="C")
+    filled, precision = scores.copy(), precision.astype(np.float32)
+    filled[gaps] = 0
     for block in blocks(*filled.shape):
         impute(filled[block], gaps[block], precision)
-    return np.where(gaps, np.nan, filled.astype(np.float32) @ weights)
+    residuals: Array = (weights.T @ filled.T).T
+    residuals[gaps] = np.nan
+    return residuals
 
 
 def _codes(scores: Array, precision: Array) -> Array:
