@@ -48,7 +48,7 @@ def is_calendar_number(name: str, values: Matrix) -> bool:
     if cyclic:
         return bool(np.abs(values).max() <= 1)
     high, qualified = part
-    if (values % 1).any() or values.min() < 0 or values.max() > high:
+    if (np.trunc(values) != values).any() or values.min() < 0 or values.max() > high:
         return False
     if high == 2100:
         return bool(np.ptp(values) <= _YEARS and (not qualified or values.min() >= 1990))

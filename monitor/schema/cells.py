@@ -17,6 +17,7 @@ from monitor.schema.rows import Reason
 PLAIN_NUMBERS = frozenset({float, int, type(None)})
 NO_NUMBER = NO_TEXT | {"na", "n.a.", "none", "nil", "nat", "-", "--", "–", "—", "?", "."}
 LEADING_ZERO = re.compile(r"0\d+$")  # as a code has, and a measurement has not
+_EPOCH, _NAIVE_EPOCH = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
 _UNSENT_BYTES = UNSENT.encode()
 _UNSENT_TEXTS = (UNSENT, base64.b64encode(_UNSENT_BYTES).decode())
 # As Python prints an array, a tensor, or numpy's own scalars in a list.
@@ -124,6 +125,12 @@ def vector_text(cell: str) -> str | None:
 
 def seconds(cell: object) -> float:
     """Epoch seconds from ISO 8601 text, a date, or an epoch number in s, ms, µs or ns. UTC unless it says otherwise."""
+    if type(cell) is str and cell[4:5] == cell[7:8] == "-":  # the usual case, which no number could be
+        try:
+            moment = datetime.fromisoformat(cell)
+            return (moment - (_EPOCH if moment.tzinfo else _NAIVE_EPOCH)).total_seconds()
+        except ValueError:
+            pass
     if isinstance(cell, Moment):
         return number(cell) * cell.unit
     if isinstance(cell, datetime):

@@ -6,20 +6,33 @@ from collections import Counter
 from collections.abc import Callable
 from datetime import date, time
 from decimal import Decimal
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from monitor.schema.cells import LEADING_ZERO, PLAIN_NUMBERS, Invalid, Moment, is_unsent, number, vector, vector_text
+from monitor.schema.cells import (
+    LEADING_ZERO,
+    NO_NUMBER,
+    PLAIN_NUMBERS,
+    Invalid,
+    Moment,
+    is_unsent,
+    number,
+    vector,
+    vector_text,
+)
 from monitor.schema.coerce import Column
 
 ColumnType = Literal["number", "vector", "time", "text", "code", "label"]  # a label is a declared category
 
+_Cells = TypeVar("_Cells", list[Any], NDArray[Any])
 _TIMES = date | time | Moment
 _SAMPLE = 2000
 _MANY_NUMBERS = 20  # different ones; more than a set of codes would have
 _FORMATTED_NUMBER = re.compile(r"[-+−(]?[$€£¥₹]? ?-?\d[\d.,'’ \xa0\u202f]*(?:[eE][-+]?\d+)? ?[%$€£¥₹]?[-)]?")
 _SYMBOL = re.compile("[%$€£¥₹]")
+_LONGEST_BLANK = max(map(len, NO_NUMBER | {"-nan"}))
 _REPEATS = 5  # of each code, on average
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE = re.compile(
@@ -29,6 +42,11 @@ DATE = re.compile(
 )
 _WITH_UNIT = re.compile(r"[-+−]?\d+([.,]\d+)?[ \xa0°][^\d\s]{1,6}")
 _ADDRESS = re.compile(r"\d+(?:\.\d+){2,}")  # or a version
+# These two match all that they name and a little more, in a fraction of the time that an exact test takes.
+_LIKE_NUMBER = re.compile(rf"[\W\deE]*|{_WITH_UNIT.pattern}")
+_LIKE_VALUE = re.compile(
+    rf"{DATE.pattern}|{_LIKE_NUMBER.pattern}|(?:array\(|tensor\()?[\[{{]\s*(?:-?\.?\d|np\.)(?s:.*)", re.IGNORECASE
+)
 
 
 class Guess(NamedTuple):
@@ -42,8 +60,9 @@ def guess(cells: Column) -> Guess | None:
         if cells.ndim == 2:
             return Guess("vector", cells.shape[1]) if cells.size and not is_unsent(cells[0]) else None
         return None if np.isnan(cells).all() else Guess("time" if cells.dtype.kind == "M" else "number")
-    present = sampled([cell for cell in cells if cell is not None and not _fits(cell, _blank)])
-    if not present:
+    if (kinds := set(map(type, cells))) <= PLAIN_NUMBERS:
+        return Guess("number") if any(cell is not None and cell == cell for cell in cells) else None
+    if not (present := sampled(_present(cells, kinds))):
         return None
     lists = [cell for cell in present if isinstance(cell, list | dict | np.ndarray) or _fits(cell, _written_vector)]
     if 2 * len(lists) > len(present):
@@ -52,12 +71,25 @@ def guess(cells: Column) -> Guess | None:
     if set(map(type, present)) <= PLAIN_NUMBERS:
         return Guess("number")
     texts = [str(cell).strip() for cell in present]
-    dates = sum(
-        isinstance(c, date | time | Moment) or bool(DATE.fullmatch(t)) for c, t in zip(present, texts, strict=True)
-    )
+    dates = sum(isinstance(c, _TIMES) or bool(DATE.fullmatch(t)) for c, t in zip(present, texts, strict=True))
     if 2 * dates > len(texts):
         return Guess("time")
     return Guess("number" if 2 * sum(map(_numeric, texts)) >= len(texts) or many_numbers(set(texts)) else "text")
+
+
+def _present(cells: list[Any], kinds: set[type]) -> list[Any]:
+    if kinds <= {str, bool, type(None)}:
+        blanks = {cell for cell in set(cells) if cell is None or _fits(cell, _blank)}
+        return [cell for cell in cells if cell not in blanks] if blanks else cells
+    return [cell for cell in cells if cell is not None and not _fits(cell, _blank)]
+
+
+def are_words(sample: list[Any]) -> bool:
+    """Whether the cells are varied texts, of which hardly any could be a number, a date or a vector."""
+    if set(map(type, sample)) != {str}:
+        return False
+    others = len(list(filter(_LIKE_VALUE.fullmatch, map(str.strip, sample))))
+    return 10 * others <= len(sample) < 4 * len(set(sample))
 
 
 def are_codes(cells: Column, typed: bool) -> bool:
@@ -78,7 +110,7 @@ def value_length(cell: object) -> int:
     return -1 if cell is None or _fits(cell, _blank) else _fits(cell, _length) or 0
 
 
-def sampled(cells: list[Any]) -> list[Any]:
+def sampled(cells: _Cells) -> _Cells:
     return cells[:: max(1, len(cells) // _SAMPLE) | 1]
 
 
@@ -90,6 +122,8 @@ def _fits(cell: object, test: Callable[[Any], Any]) -> Any:
 
 
 def _blank(cell: object) -> bool:
+    if isinstance(cell, str) and len(cell.strip()) > _LONGEST_BLANK:
+        return is_unsent(cell)
     return is_unsent(cell) or (isinstance(cell, str | float | Decimal) and math.isnan(number(cell)))
 
 
@@ -103,7 +137,7 @@ def _written_vector(cell: object) -> bool:
 
 
 def _numeric(text: str | None) -> bool:
-    if text is None or _ADDRESS.fullmatch(text):
+    if text is None or not _LIKE_NUMBER.fullmatch(text) or _ADDRESS.fullmatch(text):
         return False
     if measure := _WITH_UNIT.fullmatch(text):
         return bool(measure[1])  # "3 years" may well be a category
@@ -111,5 +145,6 @@ def _numeric(text: str | None) -> bool:
 
 
 def many_numbers(distinct: set[Any]) -> bool:
-    numbers = sum(_numeric(text) or bool(_WITH_UNIT.fullmatch(text or "")) for text in distinct)
+    likely = filter(_LIKE_NUMBER.fullmatch, distinct - {None})
+    numbers = sum(_numeric(text) or bool(_WITH_UNIT.fullmatch(text)) for text in likely)
     return numbers > _MANY_NUMBERS and 2 * numbers > len(distinct)

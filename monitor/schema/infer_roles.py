@@ -1,6 +1,8 @@
 """Infers what each column of a training table is: a number, a vector, a category, or something to leave out."""
 
+from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,9 +56,13 @@ def infer_roles(
     _check_named(recipe, present)
     roles, columns = dict[str, str](), dict[str, list[NDArray[Any]]]()
     for name in dict.fromkeys([*recipe.columns, *present]):
-        columns[name] = [table[name] if name in table else np.full(length(table), np.nan) for table in tables]
-        excluded = name in recipe.exclude or (recipe.columns and name not in recipe.wanted)
-        roles[name] = EXCLUDED if excluded else unread.get(name) or _role(name, columns[name], recipe, order)
+        if name in recipe.exclude or (recipe.columns and name not in recipe.wanted):
+            roles[name] = EXCLUDED
+        elif name in unread:
+            roles[name] = unread[name]
+        else:
+            columns[name] = [table[name] if name in table else np.full(length(table), np.nan) for table in tables]
+            roles[name] = _role(name, columns[name], recipe, order)
 
     def having(*wanted: str) -> tuple[str, ...]:
         return tuple(name for name, role in roles.items() if role in wanted)
@@ -135,10 +141,11 @@ def _role(name: str, parts: list[NDArray[Any]], recipe: ModelConfig, order: NDAr
             raise InputError(f"column {name!r} holds dates, which cannot be a feature; turn them into numbers first")
         return DATES
     if any(part.dtype == object for part in parts):
-        texts = [text for part in parts for text in category_column(part)[0].tolist() if text is not None]
-        return EMPTY if not texts else "category" if wanted else text_role(name, texts)
+        texts = Counter[Any](chain.from_iterable(category_column(part)[0].tolist() for part in parts))
+        del texts[None]
+        return EMPTY if not texts else "category" if wanted else text_role(name, texts, texts.total())
     values = np.concatenate(parts or [np.empty(0)])[slice(None) if order is None else order]
-    values = values[np.isfinite(values)]
+    values = values if (finite := np.isfinite(values)).all() else values[finite]
     if not len(values):
         return EMPTY
     return (

@@ -2,11 +2,12 @@
 
 The first values of a column decide, and later ones are held to that. A cell that does not fit is never a reason to
 turn a column of numbers into text: a few words count as missing, with a warning, and anything more is an error.
+Text with too many values for a category is left out as soon as that shows, and is then only sampled, for numbers.
 """
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,12 @@ from monitor.config.model import ModelConfig
 from monitor.errors import InputError
 from monitor.schema.cells import number, seconds
 from monitor.schema.coerce import Column, category_column, convert, vector_column
-from monitor.schema.column_types import ColumnType, are_codes, guess, many_numbers, sampled
+from monitor.schema.column_types import ColumnType, are_codes, are_words, guess, many_numbers, sampled
 from monitor.schema.declared import Declared
 from monitor.schema.features import MAX_FEATURES
+from monitor.schema.lazy_text import LazyText, read_cells, sample_cells
 from monitor.schema.names import Names, Spellings, quoted
-from monitor.schema.role_rules import DATES, is_time_name
+from monitor.schema.role_rules import DATES, early_text_role, is_time_name
 from monitor.wording import listed
 
 NESTED, FOLDER_DATE = "lists of something other than numbers", "a date in the folder names"
@@ -28,6 +30,7 @@ INDEX = "the table's index"
 _TEXT_KINDS = ("text", "code", "label")
 
 _FEW_UNPARSABLE, _UNPARSABLE_SHARE = 3, 0.05
+_FIRST_SAMPLE, _LATER_SAMPLE = 256, 16  # cells of a text column, in its first table and in each later one
 
 
 @dataclass
@@ -37,6 +40,7 @@ class _State:
     cells: int = 0
     unparsable: int = 0
     first: str = ""  # where the first of those is
+    texts: set[str] = field(default_factory=set)  # until they are too many for a category
 
 
 class TypedTable(dict[str, NDArray[Any]]):
@@ -89,12 +93,14 @@ class TypeInference:
         if name not in self._wanted:
             self.left_out[name] = reason
 
-    def table(self, columns: Mapping[str, Column], *, typed: bool = False) -> TypedTable:
+    def table(self, columns: Mapping[str, Column | LazyText], *, typed: bool = False) -> TypedTable:
         """`typed` says that the format gives each column a type, so that digits held as text were meant as text."""
         table = TypedTable()
         table.inference = self
         for name, cells in self._spellings.unify(columns).items():
-            if name not in self.left_out and (column := self._column(name, cells, typed)) is not None:
+            if name in self.left_out:
+                self._check_left_out(name, cells)
+            elif (column := self._column(name, cells, typed)) is not None and name not in self.left_out:
                 table[name] = column
         self._rows += len(next(iter(columns.values()), ()))
         if self._unsent:
@@ -113,14 +119,17 @@ class TypeInference:
             notes.append(f"Read as codes, not as numbers: {listed(codes)}. List a measurement in `include`.")
         return [*self.notes, *notes]
 
-    def _column(self, name: str, cells: Column, typed: bool) -> NDArray[Any] | None:
+    def _column(self, name: str, given: Column | LazyText, typed: bool) -> NDArray[Any] | None:
         if name in self._excluded:
-            return np.full(len(cells), np.nan)
+            return _nothing(given)
         if self._only and name not in self._only:
-            return _unlisted(name, cells)
+            return _unlisted(name, given)
+        if name not in self._states and self._is_free_text(name, given):
+            return None
+        cells = read_cells(given)
         state = self._states.get(name) or self._first(name, cells, typed)
         if state is None:
-            return None if name in self.left_out else np.full(len(cells), np.nan)
+            return _nothing(cells)
         self._states[name] = state
         if state.width > MAX_FEATURES:
             raise self._error(name, f"has {state.width:,} values a row, over the limit of {MAX_FEATURES:,} features")
@@ -157,9 +166,33 @@ class TypeInference:
 
     def _texts(self, name: str, state: _State, cells: Column) -> NDArray[np.object_]:
         texts, _ = category_column(cells)
-        if state.kind == "text" and name not in self._categories and many_numbers(set(sampled(texts.tolist()))):
-            raise self._error(name, f"starts as text, yet holds numbers in the rows after row {self._rows:,}")
+        if state.kind == "text" and name not in self._categories:
+            self._check_text(name, texts)
+        if self._may_leave_out(name) and (reason := _tally(name, state, texts)):
+            self.left_out[name] = reason
         return texts
+
+    def _may_leave_out(self, name: str) -> bool:
+        """A fit on a topic looks at when each column came and went, whatever its role."""
+        return not self.live and name not in self._wanted
+
+    def _is_free_text(self, name: str, cells: Column | LazyText) -> bool:
+        """Leaves a new column out, if a sample is enough to show that it is neither numbers nor a category."""
+        if not self._may_leave_out(name) or name in self._declared:
+            return False
+        sample, state = sample_cells(cells, _FIRST_SAMPLE), _State("text")
+        if are_words(sample) and (reason := _tally(name, state, category_column(sample)[0])):
+            self._states[name], self.left_out[name] = state, reason
+        return name in self.left_out
+
+    def _check_left_out(self, name: str, cells: Column | LazyText) -> None:
+        is_text = name in self._states and self._states[name].kind == "text"
+        if is_text and not are_words(sample_cells(cells, _LATER_SAMPLE)):
+            self._check_text(name, category_column(sampled(read_cells(cells)))[0])
+
+    def _check_text(self, name: str, texts: NDArray[np.object_]) -> None:
+        if many_numbers(set(sampled(texts))):
+            raise self._error(name, f"starts as text, yet holds numbers in the rows after row {self._rows:,}")
 
     def _tolerate(self, name: str, state: _State, cells: Column, unparsable: list[int]) -> None:
         state.cells += len(cells)
@@ -190,14 +223,31 @@ class TypeInference:
         )
 
 
-def _unlisted(name: str, cells: Column) -> NDArray[Any]:
+def _tally(name: str, state: _State, texts: NDArray[np.object_]) -> str | None:
+    """Adds to what the column has held, and gives the reason to leave it out once there is one."""
+    cells = texts.tolist()
+    state.cells += len(cells) - cells.count(None)
+    state.texts |= set(cells) - {None}
+    if reason := early_text_role(name, state.texts, state.cells):
+        state.texts.clear()
+    return reason
+
+
+def _nothing(cells: Column | LazyText) -> NDArray[np.float64]:
+    return np.broadcast_to(np.nan, len(cells))
+
+
+def _unlisted(name: str, given: Column | LazyText) -> NDArray[Any]:
     """A column outside the recipe's `columns` is not read, unless it may give the order of the rows."""
+    if are_words(sample_cells(given, _LATER_SAMPLE)):
+        return _nothing(given)
+    cells = read_cells(given)
     found = guess(cells[:100])
     if found and found.kind == "time":
         return _times(cells)
     if found and found.kind == "number" and is_time_name(name):
         return convert(cells, number)[0]
-    return np.full(len(cells), np.nan)
+    return _nothing(cells)
 
 
 def _times(cells: Column) -> NDArray[np.datetime64]:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ _T = TypeVar("_T")
 UNNAMED = "x"
 
 
+@lru_cache(4096)
 def fold(name: str) -> str:
     return unicodedata.normalize("NFC", ".".join(part.strip() for part in name.casefold().split(".")))
 

@@ -191,6 +191,8 @@ def _objects(cells: list[Any]) -> Column:
     if bool not in kinds and all(issubclass(kind, Real | Decimal) for kind in kinds):
         with suppress(OverflowError):
             return np.array(cells, dtype=float)
+    if kinds == {str}:
+        return cells
     if all(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
         first = next(cell for cell in cells if cell is not None)
         gap = np.full(len(first), np.nan, dtype=np.float32)
@@ -201,6 +203,8 @@ def _objects(cells: list[Any]) -> Column:
 
 
 def _present(cells: list[Any]) -> list[Any]:
+    if {str, type(None)}.issuperset(map(type, cells)):
+        return cells
     return [None if _is_missing(cell) else cell for cell in cells]
 
 

@@ -1,10 +1,11 @@
 """What a column looks like, by its name and values: a number, a category, or else the reason that it is neither."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 
-from monitor.schema.calendar import is_calendar_number, is_calendar_text
+from monitor.schema.calendar import is_calendar_name, is_calendar_number, is_calendar_text
 from monitor.schema.column_types import DATE
 from monitor.schema.features import Matrix
 from monitor.schema.names import words_of
@@ -25,18 +26,27 @@ _EPOCH = (6.3e8, 4.1e9)  # the years 1990 to 2100, in seconds
 
 IDENTIFIER, TIMESTAMP, DATES = "an identifier", "a timestamp", "dates or times"
 CALENDAR = "from the calendar or the clock, so live rows hold one value at a time"
+_MANY_TEXTS = f"text with over {MAX_CATEGORIES} different values"
 RISING = "it keeps rising or falling, as an identifier, a counter or a clock does"
 
 
-def text_role(name: str, texts: list[str]) -> str:
-    distinct = set(texts)
+def text_role(name: str, distinct: Collection[str], count: int) -> str:
+    """`count` is of the cells that hold those texts."""
     if all(map(DATE.fullmatch, distinct)):
         return DATES
     if is_calendar_text(name, distinct):
         return CALENDAR
-    if len(distinct) > max(len(texts) / 2, _ENOUGH / 2) or 2 < len(distinct) == len(texts):
+    if len(distinct) > max(count / 2, _ENOUGH / 2) or 2 < len(distinct) == count:
         return "free text" if any(" " in text for text in distinct) else IDENTIFIER
-    return "category" if len(distinct) <= MAX_CATEGORIES else f"text with over {MAX_CATEGORIES} different values"
+    return "category" if len(distinct) <= MAX_CATEGORIES else _MANY_TEXTS
+
+
+def early_text_role(name: str, distinct: Collection[str], count: int) -> str | None:
+    """As `text_role`, from a part of the cells, once no others could make the column a category."""
+    if len(distinct) <= MAX_CATEGORIES or is_calendar_name(name):
+        return None
+    # Repeats are rarer in a part than in the whole.
+    return text_role(name, distinct, count) if len(distinct) >= 0.99 * count else _MANY_TEXTS
 
 
 def is_time_name(name: str) -> bool:
@@ -52,7 +62,7 @@ def number_role(name: str, values: Matrix, *, timed: bool = False) -> str:
         return CALENDAR
     if _RUNNING.fullmatch(words) and len(values) >= _LONG and _ordered(values) and len(np.unique(values)) > 3:
         return RISING
-    if (values[:100] % 1).any() or (values % 1).any():
+    if (values[:100] % 1).any() or (np.trunc(values) != values).any():
         return RISING if timed and _keeps_going(values, jitter=False) else "number"
     distinct = np.unique(values)
     unique = len(distinct) == len(values)

@@ -57,8 +57,10 @@ def times_in(tables: Sequence[Table], name: str) -> Times:
 
 
 def in_order(times: Times) -> bool:
+    if (times[1:] >= times[:-1]).all():
+        return True
     moves = np.abs(time_order(times) - np.arange(len(times)))
-    return not len(times) or bool(np.quantile(moves, 0.95) <= min(_JITTER, len(times) / 20))
+    return bool(np.quantile(moves, 0.95) <= min(_JITTER, len(times) / 20))
 
 
 def time_order(times: Times) -> NDArray[np.intp]:

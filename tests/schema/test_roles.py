@@ -18,7 +18,8 @@ BASE = named(factor_rows(N, 4))
 
 def role(name, column, **recipe):
     recipe = ModelConfig(**recipe)
-    features, left_out, _ = infer_roles([as_table({**BASE, name: column}, recipe)], recipe)
+    table = as_table({**BASE, name: column}, recipe)
+    features, left_out, _ = infer_roles([table], recipe, table.inference)
     return "number" if name in features.numbers else "category" if name in features.categories else left_out[name]
 
 

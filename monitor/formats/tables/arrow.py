@@ -16,7 +16,6 @@ from monitor.formats.tables.maps import map_columns
 from monitor.schema.assemble import to_rows
 from monitor.schema.coerce import Column
 from monitor.schema.features import Features
-from monitor.schema.infer_types import TypeInference
 from monitor.schema.names import Names, quoted
 from monitor.schema.rows import Rows
 from monitor.schema.wrappers import SPARK_VECTOR, may_wrap, unwrapped
@@ -37,22 +36,6 @@ def arrow_rows(batch: pa.RecordBatch, features: Features) -> Rows:
     texts, absent = set(features.categories), np.full(batch.num_rows, np.nan)
     columns = {name: to_column(arrays[key], as_text=name in texts) if key in arrays else absent for name, key in keys}
     return to_rows(columns, features)
-
-
-def to_columns(batch: pa.RecordBatch, inference: TypeInference) -> dict[str, Column]:
-    """A new column of digits stays text, for the inference to tell codes from numbers."""
-    return {
-        name: to_column(array, as_text=inference.is_text(name) or (inference.is_new(name) and _is_digits(array)))
-        for name, array in leaf_arrays(batch).items()
-    }
-
-
-def _is_digits(array: pa.Array) -> bool:
-    if pa.types.is_dictionary(array.type):
-        return _is_digits(array.dictionary)
-    if array.type not in (pa.string(), pa.large_string(), pa.string_view()):
-        return False
-    return bool(pc.all(pc.ascii_is_decimal(pc.ascii_trim_whitespace(array.cast(pa.large_string())))).as_py())
 
 
 def find_columns(present: Collection[str], wanted: Sequence[str], source: str) -> Sequence[str]:
@@ -130,6 +113,8 @@ def _is_numeric(kind: pa.DataType) -> bool:
 
 def _parsed(texts: pa.Array) -> Column | None:
     """The numbers or vectors that the texts spell, or None if any of them needs a closer look."""
+    if len(texts) > 16 and _parsed(texts[:16]) is None:  # a cast that fails goes on, at 1 µs a cell
+        return None
     try:
         return _floats(texts)
     except pa.ArrowInvalid:

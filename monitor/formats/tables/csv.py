@@ -3,12 +3,13 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from functools import reduce
 from itertools import chain
 from typing import BinaryIO, TextIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -24,49 +25,59 @@ _BLANKS = sorted({spelling for word in NO_TEXT for spelling in (word, word.upper
 _TOTAL = re.compile(r"(grand |sub-? ?)?(totals?|sum)\s*:?", re.IGNORECASE)
 
 
-def read_delimited(stream: BinaryIO, source: str, is_text: Callable[[str], bool]) -> Iterator[pa.RecordBatch]:
-    """A column is float64 where a whole batch of it is plain numbers and `is_text` does not claim it."""
+def read_delimited(
+    stream: BinaryIO, source: str, is_text: Callable[[str], bool], left_out: Container[str] = ()
+) -> Iterator[pa.RecordBatch]:
+    """A column is float64 where a whole batch of it is plain numbers and `is_text` does not claim it.
+
+    Numbers in the columns that are `left_out` stay as they are written.
+    """
     chunks = _chunks(io.TextIOWrapper(stream, encoding="utf-8-sig"), source)
-    if not (first := next(chunks, "")).strip():
+    if not (first := next(chunks, b"")).decode().strip():
         return
-    layout = find_layout(first, source)
+    layout = find_layout(first.decode(), source)
     line = layout.lines_before + 1
-    for chunk in chain(first.split("\n", layout.lines_before)[layout.lines_before :], chunks):
-        if chunk.strip():
+    for chunk in chain(first.split(b"\n", layout.lines_before)[layout.lines_before :], chunks):
+        if chunk and not chunk.isspace():
             table = _data_rows(_parse(chunk, layout, is_text, source, line), layout)
             for batch in table.combine_chunks().to_batches():
                 if batch.num_rows:
                     _check_total(batch, source)
-                    yield _named(batch, layout, source)
-        line += chunk.count("\n")
+                    yield _named(batch, layout, source, left_out)
+        line += _count(chunk, "\n")
 
 
-def _chunks(text: TextIO, source: str) -> Iterator[str]:
-    """Whole rows. A line break inside quotes is not the end of one."""
+def _chunks(text: TextIO, source: str) -> Iterator[bytes]:
+    """Whole rows, in UTF-8. A line break inside quotes is not the end of one."""
     while chunk := text.read(_CHUNK):
         parts = [chunk, text.readline(MAX_MESSAGE_BYTES + 1)]
         if len(parts[1]) + len(chunk) - chunk.rfind("\n") > MAX_MESSAGE_BYTES + 2:
             raise InputError(f"{source} has a line over the limit of {MAX_MESSAGE_BYTES >> 20} MiB")
         if "\0" in chunk:
             raise UnicodeError
-        quotes, room = (chunk.count('"') if '"' in chunk else 0) + parts[1].count('"'), MAX_MESSAGE_BYTES
+        data = [part.encode() for part in parts]
+        quotes, room = _count(data[0], '"') + parts[1].count('"'), MAX_MESSAGE_BYTES
         while quotes % 2 and room > 0 and (more := text.readline(MAX_MESSAGE_BYTES)):
-            parts.append(more)
+            data.append(more.encode())
             quotes, room = quotes + more.count('"'), room - len(more)
-        yield "".join(parts)
+        yield b"".join(data)
 
 
-def _parse(chunk: str, layout: CsvLayout, is_text: Callable[[str], bool], source: str, line: int) -> pa.Table:
-    if '"' in chunk and chunk.count('"') % 2:
-        _check_rows(chunk, layout, source, line)
-    data = chunk.encode()
+def _count(data: bytes, letter: str) -> int:
+    """Several times as quick as `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(letter))) if letter.encode() in data else 0
+
+
+def _parse(data: bytes, layout: CsvLayout, is_text: Callable[[str], bool], source: str, line: int) -> pa.Table:
+    if _count(data, '"') % 2:
+        _check_rows(data.decode(), layout, source, line)
     numeric = [plain and not is_text(name) for name, plain in zip(layout.names, layout.numeric, strict=True)]
     with suppress(pa.ArrowInvalid):
         return _read(data, layout, [pa.float64() if plain else pa.string() for plain in numeric])
     try:
         return _read(data, layout, [pa.string()] * len(numeric))
     except pa.ArrowInvalid:
-        _check_rows(chunk, layout, source, line)
+        _check_rows(data.decode(), layout, source, line)
         raise
 
 
@@ -137,12 +148,13 @@ def _check_total(batch: pa.RecordBatch, source: str) -> None:
         raise InputError(f"{source} ends with a row labelled {quoted(label)}, which is no observation; remove it")
 
 
-def _named(batch: pa.RecordBatch, layout: CsvLayout, source: str) -> pa.RecordBatch:
+def _named(batch: pa.RecordBatch, layout: CsvLayout, source: str, left_out: Container[str]) -> pa.RecordBatch:
     """An unnamed first column is a row index."""
     for place, (name, column) in enumerate(zip(layout.names, batch.columns, strict=True)):
         if place and not name and any(str(cell).strip() for cell in column.drop_null().to_pylist()):
             raise InputError(f"{source}: column {place + 1} has values but no name in the header")
-    columns = [_plain_numbers(column, layout) for name, column in zip(layout.names, batch.columns, strict=True) if name]
+    named = ((name, column) for name, column in zip(layout.names, batch.columns, strict=True) if name)
+    columns = [column if name in left_out else _plain_numbers(column, layout) for name, column in named]
     return pa.RecordBatch.from_arrays(columns, list(filter(None, layout.names)))
 
 

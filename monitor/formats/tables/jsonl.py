@@ -1,5 +1,6 @@
 """JSON Lines files. Each line is read as a message from a topic would be."""
 
+import io
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
@@ -94,11 +95,11 @@ class JsonLines(NamedTuple):
                 f"{self.source} is one JSON array; write each object on a line of its own, as `jq -c '.[]'` does"
             )
         while chunk:
-            lines = (chunk + self.stream.readline(MAX_MESSAGE_BYTES + 1)).splitlines()
+            lines = _lines(chunk + self.stream.readline(MAX_MESSAGE_BYTES + 1))
             if len(lines[-1]) > MAX_MESSAGE_BYTES:
                 line = read + len(lines)
                 raise InputError(f"{self.source}: line {line:,} is over the limit of {MAX_MESSAGE_BYTES >> 20} MiB")
-            if numbers := [number for number, line in enumerate(lines, read + 1) if line.strip(_BLANK)]:
+            if numbers := [number for number, line in enumerate(lines, read + 1) if line.lstrip(_BLANK)]:
                 yield _Lines(lines_with([lines[number - read - 1] for number in numbers], self.keys), numbers)
             chunk, read = self.stream.read(_BATCH_BYTES), read + len(lines)
 
@@ -109,6 +110,11 @@ class JsonLines(NamedTuple):
                 problem = "has JSON that is no row, or a request whose rows do not fit their shape or their names"
         counted = f"{bad:,} of its first {total:,} lines or rows cannot be read, from line {first:,} on"
         return InputError(f"{self.source} {problem}: {counted}")
+
+
+def _lines(text: bytes) -> list[bytes]:
+    """`splitlines` is several times slower, so it is kept for the line ends that need it."""
+    return text.splitlines() if b"\r" in text else [line.rstrip(b"\n") for line in io.BytesIO(text)]
 
 
 def _garbled(line: bytes) -> bool:

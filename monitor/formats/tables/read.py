@@ -1,7 +1,7 @@
 """Streams table files: as Tables to fit on, or as rows for a model to score."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import BinaryIO, TypeVar
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from monitor.config.model import ModelConfig
 from monitor.errors import InputError
-from monitor.formats.tables.arrow import arrow_rows, find_columns, leaf_arrays, to_column, to_columns
+from monitor.formats.tables.arrow import arrow_rows, find_columns, leaf_arrays, to_column
 from monitor.formats.tables.chunks import Fields, TableChunk, in_time_order
 from monitor.formats.tables.csv import read_delimited
 from monitor.formats.tables.files import TableFile, find_files
@@ -22,6 +22,7 @@ from monitor.formats.tables.jsonl import JsonLines
 from monitor.formats.tables.npy import read_npy
 from monitor.formats.tables.parquet import no_rows, read_parquet
 from monitor.formats.tables.times import to_seconds
+from monitor.formats.tables.training_columns import to_columns
 from monitor.schema.assemble import assemble
 from monitor.schema.batch import Batch
 from monitor.schema.calendar import is_calendar_name
@@ -48,10 +49,13 @@ class _Open:
     def lines(self, root: str | None) -> JsonLines:
         return JsonLines(self.content, self.file.name, self.file.part.keys, root)
 
-    def batches(self, wanted: Sequence[str] | None, is_text: Callable[[str], bool]) -> Iterator[pa.RecordBatch]:
+    def batches(
+        self, wanted: Sequence[str] | None, is_text: Callable[[str], bool], left_out: Container[str] = ()
+    ) -> Iterator[pa.RecordBatch]:
         if self.file.format == "parquet":
             return read_parquet(self.content, self.file.part, self.file.name, wanted, self.progress)
-        return (batch_with(each, self.file.part.keys) for each in read_delimited(self.content, self.file.name, is_text))
+        batches = read_delimited(self.content, self.file.name, is_text, left_out)
+        return (batch_with(batch, self.file.part.keys) for batch in batches)
 
 
 def read_tables(
@@ -132,7 +136,7 @@ def _tables(opened: _Open, inference: TypeInference, root: str | None, names: Se
     elif opened.file.format == "npy":
         yield from (inference.table({UNNAMED: values}) for values in read_npy(opened.content, opened.file.name))
     else:
-        for batch in opened.batches(None, inference.is_text):
+        for batch in opened.batches(None, inference.is_text, inference.left_out):
             inference.declare(declared_by_arrow(batch.schema))
             yield inference.table(to_columns(batch, inference), typed=opened.file.format == "parquet")
 
