@@ -24,6 +24,8 @@ from monitor.targets.project import usable
 
 _POLL_SECONDS = 0.2
 
+_Drawn = tuple[Matrix, Matrix]  # rows, and the random number that each drew
+
 
 class CommandTarget(Target):
     def __init__(self, config: CommandConfig) -> None:
@@ -48,13 +50,17 @@ class CommandTarget(Target):
         """The rows that drew the lowest random numbers, so that a file of any size is read once in little memory."""
         if not self._config.sample:
             return None
-        random, kept, draws = np.random.default_rng(0), np.empty((0, features.width), np.float32), np.empty(0)
+        random, bound = np.random.default_rng(0), 1.0
+        parts: list[_Drawn] = [(np.empty((0, features.width), np.float32), np.empty(0))]
+        held = 0
         for rows, _ in read_rows(self._config.sample, features.projected):
             values = usable(features, rows)
-            kept, draws = np.concatenate([kept, values]), np.append(draws, random.random(len(values)))
-            lowest = np.argsort(draws)[:count]
-            kept, draws = kept[lowest], draws[lowest]
-        if not len(kept):
+            low = (draws := random.random(len(values))) < bound
+            parts.append((values[low], draws[low]))
+            if (held := held + int(low.sum())) > 1.5 * count:
+                parts, held = [_lowest(parts, count)], count
+                bound = float(parts[0][1].max(initial=0))
+        if not len(kept := _lowest(parts, count)[0]):
             raise InputError(f"target {self.name!r}: its `sample` has no valid row of {features.width} values")
         return kept
 
@@ -89,3 +95,9 @@ class CommandTarget(Target):
                     supervisor.wait(_POLL_SECONDS)
             failure = supervisor.communicate()[0].strip()
         return (failure or "was interrupted") if supervisor.returncode else ""
+
+
+def _lowest(parts: list[_Drawn], count: int) -> _Drawn:
+    values, draws = map(np.concatenate, zip(*parts, strict=True))
+    lowest = np.argsort(draws)[:count]
+    return values[lowest], draws[lowest]

@@ -40,7 +40,7 @@ def part_batches(
         roots = set(map(_root, wanted))
         names = [name for name in names if _root(name) in roots]
     stored = [delta.stored_as[name][0] for name in names] if delta else names
-    first = first_row(file, groups.start)
+    first = first_row(file, groups.start) if delta else 0
     present = list(dict.fromkeys(filter(set(file.schema_arrow.names).__contains__, stored)))
     for batch in table_batches(file, groups, present, limits):
         start, first = first, first + batch.num_rows

@@ -1,5 +1,6 @@
 """Making, filling and verifying a Faiss index."""
 
+import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,11 +37,14 @@ class Index:
     @classmethod
     def from_bytes(cls, config: FaissConfig, data: bytes) -> "Index":
         with _explained(config, "cannot be read back"):
-            return cls(config, faiss.deserialize_index(np.frombuffer(data, np.uint8)))
+            return cls(config, faiss.read_index(faiss.PyCallbackIOReader(io.BytesIO(data).read)))
 
     def to_bytes(self) -> bytes:
+        """`serialize_index` would hold two more copies."""
+        sink = io.BytesIO()
         with _explained(self._config, "cannot be written"):
-            return bytes(faiss.serialize_index(self._inner))
+            faiss.write_index(self._inner, faiss.PyCallbackIOWriter(sink.write))
+        return sink.getvalue()
 
     @property
     def is_trained(self) -> bool:

@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 from msgspec import field
+from threadpoolctl import ThreadpoolController
 
 from monitor.config.targets import FaissConfig, ParquetConfig
 from monitor.errors import Corrupt, InputError
@@ -20,8 +22,8 @@ from monitor.targets.parquet.input import ParquetInput
 from monitor.targets.parquet.output import Output
 from monitor.targets.parquet.pool import Meter
 from monitor.targets.parquet.samples import last_rows, quick_sample
-from monitor.targets.parquet.shard import Rejects, Shard, Task, project_batch, retrying_changes
-from monitor.targets.project import REJECTION_RULES, SHOWN_IDS, check_counts, nothing_projected
+from monitor.targets.parquet.shard import KeyedRows, Rejects, Shard, Task, project_batch, read_ahead, retrying_changes
+from monitor.targets.project import REJECTION_RULES, SHOWN_IDS, Projected, check_counts, nothing_projected
 
 log = logging.getLogger(__name__)
 
@@ -87,9 +89,11 @@ class FaissTarget(Target):
             build.index.train(np.empty((0, model.k)) if stored is None else model.transform(stored))
         meter = Meter(fence, build.done, total)
         meter.report()
-        for shard in shards:
-            if shard.id not in build.shards:
-                build.add(shard, meter)
+        # Between batches numpy's BLAS threads would spin, on the cores that Faiss's OpenMP threads and the reader need.
+        with ThreadpoolController().select(threading_layer="pthreads").limit(limits=1):
+            for shard in shards:
+                if shard.id not in build.shards:
+                    build.add(shard, meter)
         return build.finish(fence, _Snapshot(listed, self._recipe, names))
 
     def sweep(self, keep: Sequence[Generation], fence: Fence) -> None:
@@ -136,19 +140,24 @@ class _Build:
         self._rejects, self._first_rejected = [*earlier.rejects], [(name, "") for name in previous.rejected_ids]
 
     def add(self, shard: Shard, meter: Meter) -> None:
-        rejects = Rejects(Task(shard, self._output, str(self._model.version)))
-        for batch in shard.batches(self._model.features):
-            done = project_batch(self._model, batch)
-            rejects.note(batch.keys, done)
-            self._ids.append(ids := _ids(batch.keys[0].filter(done.kept), self._config))
-            self.index.add(ids, done.projections)
-            chosen = self._random.random(len(ids)) < _SAMPLED_ROWS / (self._total - self.done)
-            self._sampled.append((ids[chosen], batch.rows.values[np.flatnonzero(done.kept)[chosen]]))
-            meter.add(len(batch.rows))
-            meter.report()
-        self._rejects += rejects.close()
+        with read_ahead(shard, self._model.features) as batches, ThreadPoolExecutor(1) as writer:
+            rejects = Rejects(Task(shard, self._output, str(self._model.version)), writer)
+            for batch in batches:
+                done = project_batch(self._model, batch)
+                rejects.note(batch.keys, done)
+                self._insert(batch, done)
+                meter.add(len(batch.rows))
+                meter.report()
+            self._rejects += rejects.close()
         self._rejected += rejects.rows
         self._first_rejected += rejects.first
+
+    def _insert(self, batch: KeyedRows, done: Projected) -> None:
+        ids = _ids(batch.keys[0].filter(done.kept) if done.reasons else batch.keys[0], self._config)
+        self._ids.append(ids)
+        self.index.add(ids, done.projections)
+        chosen = self._random.random(len(ids)) < _SAMPLED_ROWS / (self._total - self.done)
+        self._sampled.append((ids[chosen], batch.rows.values[np.flatnonzero(done.kept)[chosen]]))
 
     def finish(self, fence: Fence, snapshot: _Snapshot) -> Generation:
         version, output, rows = str(self._model.version), self._output, sum(map(len, self._ids))

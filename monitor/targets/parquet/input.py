@@ -30,7 +30,7 @@ from monitor.targets.paths import real
 from monitor.targets.project import drawn, usable
 
 _SHARD_ROWS = 131_072  # or one row group, if that is larger
-_BATCH_VALUES = 384 << 10  # small enough to stay in the cache from decoding to projecting
+_BATCH_VALUES = 768 << 10  # small enough to stay in the cache from decoding to projecting
 _BATCH_CELLS = 1 << 20  # of named columns, each of which has a fixed cost in every batch
 _PAGE_MEMORY = 48 << 20  # for each thread
 _DISK_BUFFER, _S3_BUFFER = 256 << 10, 8 << 20  # bytes, shared by the columns
@@ -67,10 +67,8 @@ class ParquetShard:
         buffer = _DISK_BUFFER if self.config.input.is_local else _S3_BUFFER
         with _opened(objects, self.part.info, max(buffer // (1 + len(stored.columns)), 16 << 10)) as file:
             _require_columns(file, self.part, self.config, stored, objects.url(self.part.info.key))
-            for group in self.groups:
-                wanted = (*carried.names, *stored.columns)
-                for batch in part_batches(file, self.part, wanted, limits, range(group, group + 1)):
-                    yield KeyedRows(_keys(batch, carried), arrow_rows(batch, stored))
+            for batch in part_batches(file, self.part, (*carried.names, *stored.columns), limits, self.groups):
+                yield KeyedRows(_keys(batch, carried), arrow_rows(batch, stored))
 
 
 class ParquetInput:

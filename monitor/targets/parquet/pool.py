@@ -16,7 +16,7 @@ from monitor.pca.threads import threads
 from monitor.targets.base import Fence
 from monitor.targets.parquet.shard import Receipt, Task, run_shard
 
-_MOST_THREADS = 4  # by default: the host's cores say nothing of a container's memory
+_FEWEST_SHARDS, _MOST_SHARDS = 2, 3  # at once, by default: the host's cores say nothing of a container's memory
 _IN_FLIGHT = 1024
 _POLL_SECONDS = 0.2
 _CONNECT_SECONDS = 10
@@ -42,8 +42,8 @@ class Meter:
 
 
 def local_threads(count: int | None) -> AbstractContextManager[ThreadPoolExecutor]:
-    """By default one more than the cores, which keeps them busy while a file is being synced or uploaded."""
-    return threads(count or min((os.cpu_count() or 1) + 1, _MOST_THREADS))
+    """One for each shard at a time. Even one core has two, to keep it busy while a file is synced or uploaded."""
+    return threads(count or min(max(os.cpu_count() or 1, _FEWEST_SHARDS), _MOST_SHARDS))
 
 
 def run_on_threads(tasks: Sequence[Task], model: Model, meter: Meter, count: int | None) -> dict[str, Receipt]:

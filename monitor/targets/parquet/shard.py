@@ -2,7 +2,9 @@
 
 import io
 import logging
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -110,18 +112,35 @@ class Task:
 
 
 def run_shard(task: Task, model: Model, tick: Callable[[int], None] | None = None) -> Receipt:
-    """`tick` is told of each batch's rows, and may raise to stop the work."""
-    parts = _Files(task, task.version + task.shard.folder)
-    rejects = Rejects(task)
-    for batch in task.shard.batches(model.features):
-        done = project_batch(model, batch)
-        parts.add(_projections(batch.keys, done))
-        rejects.note(batch.keys, done)
-        if tick:
-            tick(len(batch.rows))
-    receipt = Receipt(task.shard.source, parts.close(), rejects.close(), parts.rows, rejects.rows, rejects.first)
+    """`tick` is told of each batch's rows, and may raise to stop the work.
+
+    Reading, projecting and writing each have a thread, so that even one shard keeps several cores busy.
+    """
+    with read_ahead(task.shard, model.features) as batches, ThreadPoolExecutor(1) as writer:
+        parts, rejects = _Files(task, task.version + task.shard.folder, writer), Rejects(task, writer)
+        for batch in batches:
+            done = project_batch(model, batch)
+            parts.add(_projections(batch.keys, done))
+            rejects.note(batch.keys, done)
+            if tick:
+                tick(len(batch.rows))
+        receipt = Receipt(task.shard.source, parts.close(), rejects.close(), parts.rows, rejects.rows, rejects.first)
     task.output.create(task.receipt_key, msgspec.json.encode(receipt))
     return receipt
+
+
+@contextmanager
+def read_ahead(shard: Shard, features: Features) -> Iterator[Iterator[KeyedRows]]:
+    """Its batches, each read by another thread while the caller works on the one before."""
+
+    def in_turn() -> Iterator[KeyedRows]:
+        coming = reader.submit(next, batches, None)
+        while batch := coming.result():
+            coming = reader.submit(next, batches, None)
+            yield batch
+
+    with closing(shard.batches(features)) as batches, ThreadPoolExecutor(1) as reader:
+        yield in_turn()
 
 
 def project_batch(model: Model, batch: KeyedRows) -> Projected:
@@ -146,13 +165,13 @@ def _name(shard: Shard, value: pa.Scalar) -> str:
 
 
 class _Files:
-    """Gathers batches into Parquet files of a bounded size."""
+    """Gathers batches into Parquet files of a bounded size, and has `writer` write one while it gathers the next."""
 
-    def __init__(self, task: Task, folder: str) -> None:
-        self._task, self._folder = task, folder
+    def __init__(self, task: Task, folder: str, writer: Executor) -> None:
+        self._task, self._folder, self._writer = task, folder, writer
         self._waiting: list[pa.RecordBatch] = []
         self._bytes = 0
-        self._keys: list[str] = []
+        self._keys: list[Future[str]] = []
         self.rows = 0
 
     def add(self, batch: pa.RecordBatch) -> None:
@@ -165,26 +184,30 @@ class _Files:
     def close(self) -> list[str]:
         if self._waiting:
             self._flush()
-        return self._keys
+        return [key.result() for key in self._keys]
 
     def _flush(self) -> None:
-        task, table = self._task, pa.Table.from_batches(self._waiting)
+        if self._keys:
+            self._keys[-1].result()
+        table = pa.Table.from_batches(self._waiting)
         # Its number goes into the file, so that two stretches of equal rows get two names.
-        table = table.replace_schema_metadata({"model_version": task.version, "part": str(len(self._keys))})
-        sink = io.BytesIO()
-        # Projections do not compress, and trying costs more than computing them.
-        pq.write_table(table, sink, compression="none", use_dictionary=False, write_statistics=table.column_names[:-1])
-        data = sink.getvalue()
-        self._keys.append(task.output.write(self._folder, task.shard.source, data, "parquet", task.reusable))
+        table = table.replace_schema_metadata({"model_version": self._task.version, "part": str(len(self._keys))})
+        self._keys.append(self._writer.submit(self._write, table))
         self.rows += table.num_rows
         self._waiting, self._bytes = [], 0
+
+    def _write(self, table: pa.Table) -> str:
+        task, sink = self._task, io.BytesIO()
+        # Projections do not compress, and trying costs more than computing them.
+        pq.write_table(table, sink, compression="none", use_dictionary=False, write_statistics=table.column_names[:-1])
+        return task.output.write(self._folder, task.shard.source, sink.getvalue(), "parquet", task.reusable)
 
 
 class Rejects(_Files):
     """A shard's rows that could not be projected."""
 
-    def __init__(self, task: Task) -> None:
-        super().__init__(task, f"{task.version}/_rejected")
+    def __init__(self, task: Task, writer: Executor) -> None:
+        super().__init__(task, f"{task.version}/_rejected", writer)
         self.first: list[tuple[str, str]] = []  # id, reason
 
     def note(self, keys: pa.RecordBatch, done: Projected) -> None:
