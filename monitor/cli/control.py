@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.jobview import show_event
+from monitor.cli.job_output import show_event
 from monitor.cli.options import Json
 from monitor.cli.output import tell
 from monitor.cli.submit import ReasonOption, Wait, author, open_store, run_job
@@ -58,7 +58,7 @@ def rollback_command(
     """Catch an earlier version's projections up, pin it again, and pause automatic refits."""
     store, state = open_store(config)
     if not (version := version or rollback_target(state)):
-        hint = "; `driftmon cancel` ends the job in hand" if state.job or state.waiting else ""
+        hint = "; `driftmon cancel` ends the current job" if state.job or state.waiting else ""
         raise Refused(f"no version was pinned before {store.pin(state)}, so there is none to roll back to{hint}")
     spec, seconds = (
         JobSpec("rollback", version=version, needs=needs(config.reproject)),
@@ -84,7 +84,7 @@ def sync_command(config: Config, reason: ReasonOption = _NO_REASON, wait: Wait =
 
 
 def cancel_command(config: Config, reason: ReasonOption = _NO_REASON, as_json: Json = False) -> None:
-    """End the job in hand, or discard the candidate that waits for approval. The pin stays."""
+    """End the current job, or discard the candidate that waits for approval. The pin stays."""
     store, state = open_store(config)
     show_event(store.ledger.append(partial(operations.cancel, by=author(reason))), as_json, state)
 

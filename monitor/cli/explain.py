@@ -10,7 +10,7 @@ import typer
 from monitor.cli.options import Json
 from monitor.cli.output import plain, say, tell, write_page
 from monitor.cli.progress import reading
-from monitor.cli.times import TIME_HELP, record_time
+from monitor.cli.times import TIME_HELP, time_span
 from monitor.config.root import Config
 from monitor.config.source import SourceConfig
 from monitor.errors import InputError
@@ -44,8 +44,7 @@ def explain_command(
     from monitor.sources.open import open_replay
 
     store, source = Store(config.store), config.source
-    state, now = store.state(), store.clock()
-    start, end = record_time(since, "--since", now), record_time(until, "--until", now)
+    state, (start, end) = store.state(), time_span(since, until, store.clock())
     _check_times(source, file, time, start, end)
     model = store.model(version or state.anchor or store.pin(state), state)
     # Windows are small, and on a busy machine or under a CPU limit more threads would only spin.
@@ -84,5 +83,3 @@ def _check_times(
         raise InputError(
             f"the lines of a file source have no record times; try: driftmon explain {source.file} --time COLUMN"
         )
-    if since is not None and until is not None and since >= until:
-        raise InputError("--since is not before --until")

@@ -6,7 +6,22 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli import backtest, check, control, demo, explain, fit, learn, report, run, score, status, worker
+from monitor.cli import (
+    backtest,
+    check,
+    control,
+    demo,
+    explain,
+    fit,
+    history,
+    ignore,
+    refit,
+    report,
+    run,
+    score,
+    status,
+    worker,
+)
 from monitor.cli.options import with_config
 from monitor.cli.output import tell
 from monitor.daemon import logs
@@ -24,12 +39,12 @@ _COMMANDS = (
     run.run_command,
     worker.worker_command,
     status.status_command,
-    status.history_command,
-    learn.refit_command,
+    history.history_command,
+    refit.refit_command,
     control.rollback_command,
     control.promote_command,
-    learn.accept_command,
-    learn.ignore_command,
+    refit.accept_command,
+    ignore.ignore_command,
     control.cancel_command,
     control.pause_command,
     control.resume_command,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Self
 
-from monitor.cli.jobview import activity
+from monitor.cli.job_output import activity
 from monitor.cli.output import plain, tell
 from monitor.store.status import JobStatus
 

@@ -1,15 +1,10 @@
-"""`driftmon status` and `driftmon history`. Both only read the store."""
+"""`driftmon status`."""
 
 from collections.abc import Iterator
-from itertools import islice
-from typing import Annotated
 
-import msgspec
-import typer
-
-from monitor.cli.jobview import activity, gate_lines
+from monitor.cli.job_output import activity
 from monitor.cli.options import Json
-from monitor.cli.output import plain, print_json, say, tell
+from monitor.cli.output import plain, say
 from monitor.cli.times import format_time
 from monitor.config.root import Config
 from monitor.config.values import Duration, ago
@@ -17,14 +12,14 @@ from monitor.jobs.pins import rollback_target
 from monitor.model.upgrade import ADVICE
 from monitor.refit.policy import obstacle
 from monitor.store import status as summary
-from monitor.store.records import Entry, LedgerState
+from monitor.store.records import LedgerState
 from monitor.store.store import Store
 
 Line = tuple[str, str]
 
 
 def status_command(config: Config, as_json: Json = False) -> None:
-    """Show the pin, the job in hand, the last outcome, any pause, and each target."""
+    """Show the pin, the current job, the last outcome, any pause, and each target."""
     store = Store(config.store)
     found, state, now = summary.store_status(store), store.state(), store.clock()
     lines = [
@@ -38,37 +33,6 @@ def status_command(config: Config, as_json: Json = False) -> None:
         *_rejected(store, state),
     ]
     say(found, "\n".join(f"{label:<11}{plain(text)}" for label, text in lines), as_json)
-
-
-def history_command(
-    config: Config,
-    last: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the newest N events.")] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Include claims and routine syncs.")] = False,
-    as_json: Json = False,
-) -> None:
-    """List what happened to the store, oldest first: who, why, when, and each gate's figures."""
-    store = Store(config.store)
-    if store.ledger.head() is None:
-        tell(f"the store {store.location} has no history")
-    entries = (e for e in store.ledger.entries(newest_first=bool(last)) if everything or not e.event.routine)
-    for entry in reversed(list(islice(entries, last))) if last else entries:
-        if as_json:
-            print_json({"entry": entry.number, "time": entry.time, **msgspec.structs.asdict(entry.event)})
-        else:
-            print("\n".join(_story(entry)))
-
-
-def _story(entry: Entry) -> Iterator[str]:
-    event = entry.event
-    asked = event.job is None or event.event in ("requested", "cancelled")
-    text = "; ".join(filter(None, [event.detail, f"{event.actor}: {event.reason}" if asked else ""]))
-    job = f"job {event.job}" if event.job else ""
-    yield f"{format_time(entry.time)}  {event.event:<12}{event.version or '':<5}{job:<10} {plain(text)}"
-    if event.event in ("fitted", "reused", "rejected"):
-        yield from (" " * 20 + line for line in gate_lines(event.gates))
-    for result in event.ended:
-        if result.job != event.job:
-            yield f"{'':<22}job {result.job} {result.outcome}: {plain(result.detail)}"
 
 
 def _pin(found: summary.StoreStatus, state: LedgerState, now: float) -> Iterator[Line]:
@@ -108,7 +72,8 @@ def _jobs(found: summary.StoreStatus, now: float) -> Iterator[Line]:
     else:
         yield "job", "none"
     if last := found.last_job:
-        yield "last job", f"{last.job}, {last.kind}, {last.outcome} {ago(last.time, now)}: {last.detail}"
+        outcome = last.outcome.replace("_", " ")
+        yield "last job", f"{last.job}, {last.kind}, {outcome} {ago(last.time, now)}: {last.detail}"
 
 
 def _refits(found: summary.StoreStatus, state: LedgerState, config: Config, now: float) -> Iterator[Line]:
@@ -117,7 +82,7 @@ def _refits(found: summary.StoreStatus, state: LedgerState, config: Config, now:
     elif state.pin and not found.job:
         mode = config.refit.mode_for(state.imported)
         why_not = obstacle(state, config.refit, now)
-        yield "refits", f"none automatic now: {why_not}" if why_not else f"mode {mode}"
+        yield "refits", f"no automatic refit now, because {why_not}" if why_not else f"mode {mode}"
 
 
 def _targets(found: summary.StoreStatus, config: Config, now: float) -> Iterator[Line]:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.jobview import show_result
+from monitor.cli.job_output import show_result
 from monitor.cli.output import say, tell
 from monitor.cli.progress import ProgressBar
 from monitor.config.root import Config

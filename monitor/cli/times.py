@@ -38,3 +38,10 @@ def record_time(text: str | None, option: str, now: float) -> float | None:
 
 def format_time(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%SZ", time.gmtime(seconds))
+
+
+def time_span(since: str | None, until: str | None, now: float) -> tuple[float | None, float | None]:
+    start, end = record_time(since, "--since", now), record_time(until, "--until", now)
+    if start is not None and end is not None and start >= end:
+        raise InputError(f"--since ({format_time(start)}) is not before --until ({format_time(end)})")
+    return start, end

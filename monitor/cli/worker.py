@@ -12,7 +12,7 @@ def worker_command(file: ConfigFile) -> None:
     """
     stop = stop_on_signals()
     if is_folder(file):
-        from monitor.daemon.fleet_worker import serve_folder
+        from monitor.daemon.folder_worker import serve_folder
 
         serve_folder(file, stop)
     else:

@@ -9,18 +9,17 @@ from pathlib import Path
 from typing import Any, Self
 
 import msgspec
-import yaml
 
-from monitor.config.explain import describe_error, match_choices
 from monitor.config.root import Config
+from monitor.config.serialization import pack, unpack
 from monitor.config.targets import with_plugins
+from monitor.config.validation import describe_error, match_choices
 from monitor.config.values import Duration, Location, Secret
+from monitor.config.yaml_parser import parse_yaml
 from monitor.errors import InputError
 
 CONFIG_VARIABLE = "DRIFTMON_CONFIG"
 MAX_CONFIG_BYTES = 256 * 1024
-MAX_CONFIG_VALUES = 20_000  # after aliases are expanded
-MAX_CONFIG_DEPTH = 16
 
 _REFERENCE = re.compile(r"\$\$(?=\{)|\$\{(?:file:(?P<file>[^}]+)|(?P<name>\w+)(?::-(?P<default>[^}]*))?)\}")
 
@@ -29,16 +28,6 @@ class _FromCommandLine(str):
     """As a path, this is relative to the working directory rather than to the config file."""
 
     __slots__ = ()
-
-
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"the key `{key.value}` is given twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
 
 
 @dataclass(frozen=True)
@@ -91,7 +80,7 @@ class ConfigFile:
             raise InputError(f"cannot read the config {self.path}: {error.strerror}") from None
         if len(data) > MAX_CONFIG_BYTES:
             raise InputError(f"the config {self.path} is over the limit of {MAX_CONFIG_BYTES // 1024} KiB")
-        raw = _parse(data, f"the config {self.path}")
+        raw = parse_yaml(data, f"the config {self.path}")
         if not isinstance(raw, dict | None):
             raise InputError(f"the config {self.path} must be a mapping, with keys such as `store` and `source`")
         return raw or {}
@@ -134,65 +123,12 @@ class ConfigFile:
         return Location(text if "://" in text else self._absolute(text))
 
 
-def pack(config: Config) -> bytes:
-    """One line of JSON, secrets included, for a child process."""
-
-    def plain(value: object) -> object:
-        if isinstance(value, Secret):
-            return value.reveal()
-        return float(value) if isinstance(value, Duration) else str(value)
-
-    return msgspec.json.encode(config, enc_hook=plain)
-
-
-def unpack(line: bytes) -> Config:
-    return msgspec.json.decode(line, type=Config, dec_hook=lambda kind, value: kind(value))
-
-
-def _parse(data: bytes, what: str) -> Any:
-    try:
-        tree = yaml.load(data, _Loader)
-    except yaml.MarkedYAMLError as error:
-        # The library's own message quotes the line, which may hold a password.
-        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{what} is not valid YAML{line}: {error.problem}{_invisible(data)}") from None
-    except yaml.reader.ReaderError as error:
-        raise InputError(f"{what} is not UTF-8 text (position {error.position}); save it as UTF-8") from None
-    except RecursionError:
-        raise InputError(f"{what} is nested more than {MAX_CONFIG_DEPTH} levels deep") from None
-    except ValueError as error:
-        raise InputError(f"{what} is not valid YAML: {error}") from None
-    _check_size(tree, what)
-    return tree
-
-
-def _invisible(data: bytes) -> str:
-    """The causes of a syntax error that cannot be seen in an editor."""
-    for letter, name in ("\t", "a tab"), ("\xa0", "a no-break space"):
-        before, found, _ = data.partition(letter.encode())
-        if found:
-            return f". Line {len((before + found).splitlines())} has {name}, where YAML needs plain spaces"
-    return ""
-
-
-def _check_size(tree: Any, what: str) -> None:
-    level, count = [tree], 0
-    for _ in range(MAX_CONFIG_DEPTH):
-        nested = [node.values() if isinstance(node, dict) else node for node in level if isinstance(node, dict | list)]
-        count += sum(map(len, nested))
-        if count > MAX_CONFIG_VALUES:
-            raise InputError(f"{what} holds more than the limit of {MAX_CONFIG_VALUES:,} values")
-        level = [child for children in nested for child in children]
-    if level:
-        raise InputError(f"{what} is nested more than {MAX_CONFIG_DEPTH} levels deep")
-
-
 def _override(raw: dict[str, Any], setting: str) -> None:
     key, equals, text = setting.partition("=")
     if not (key and equals):
         raise InputError(f"--set takes key.path=value, such as window.rows=500, not {setting!r}")
     *parents, last = re.sub(r"\[(\d+)\]", r".\1", key).split(".")
-    value = _marked(_parse(os.fsencode(text), f"the value of --set {key}"))
+    value = _marked(parse_yaml(os.fsencode(text), f"the value of --set {key}"))
     node: Any = raw
     try:
         for part in parents:

@@ -1,1 +1,1 @@
-"""The watcher: ingest loop, scheduler, metrics and HTTP."""
+"""The watcher: consumer loop, scheduler, metrics and HTTP."""

@@ -17,13 +17,13 @@ from threadpoolctl import threadpool_limits
 from monitor.config.folder import is_folder, listeners
 from monitor.config.load import ConfigFile
 from monitor.daemon import memory, metrics
-from monitor.daemon.fleet import Fleet, leave_soon
 from monitor.daemon.http import Reply, Routes, Server
 from monitor.daemon.index import IndexEntry, index_entries, index_page, monitor_link
 from monitor.daemon.job_process import JobSlots
 from monitor.daemon.logs import Throttle
 from monitor.daemon.monitor import ALONE, IN_A_FOLDER, Monitor
 from monitor.daemon.page import status_page
+from monitor.daemon.supervisor import Supervisor, exit_within_grace_period
 from monitor.reports.runbook import runbook_page
 from monitor.sources.merge import BATCH_ROWS
 
@@ -33,10 +33,11 @@ log = logging.getLogger(__name__)
 class Daemon:
     def __init__(self, file: ConfigFile) -> None:
         memory.use_one_heap()
-        self._fleet = Fleet(file, partial(Monitor, slots=JobSlots(), pace=IN_A_FOLDER if is_folder(file) else ALONE))
+        pace = IN_A_FOLDER if is_folder(file) else ALONE
+        self._supervisor = Supervisor(file, partial(Monitor, slots=JobSlots(), pace=pace))
         self._registry = metrics.registry(self._statuses)
         self._stopping = False
-        http, *others = listeners(file) if self._fleet.is_folder else [file.load().http]
+        http, *others = listeners(file) if self._supervisor.is_folder else [file.load().http]
         if others:
             log.warning("the files differ in `http.listen`, and there is one listener: taking %s", http.listen)
         self._server = Server(http.address, self._routes)
@@ -46,7 +47,7 @@ class Daemon:
         threadpool_limits(1)  # batches are small, and more threads would only spin against a CPU limit
         gc.set_threshold(2 * BATCH_ROWS)  # or a batch's messages, which hold no cycles, would be searched many times
         sys.setswitchinterval(0.001)  # a scrape waits this long for a consumer loop after each of its system calls
-        if self._fleet.is_folder:
+        if self._supervisor.is_folder:
             _allow_many_connections()
         self._handle_signals()
         self._server.start()
@@ -54,12 +55,12 @@ class Daemon:
         may_return_memory = Throttle(10)
         try:
             while not self._stopping:
-                self._fleet.step()
+                self._supervisor.step()
                 if may_return_memory():
                     memory.return_freed()
                 time.sleep(0.2)
         finally:
-            self._fleet.close()
+            self._supervisor.close()
         log.info("stopped")
 
     def _routes(self) -> Routes:
@@ -70,20 +71,24 @@ class Daemon:
             "/status": lambda: _json({"monitors": self._index()}),
             "/healthz": self._health,
         }
-        for name, monitor in self._fleet.monitors.items():
+        for name, monitor in self._supervisor.monitors.items():
             routes |= _monitor_routes(name, monitor)  # a single file's monitor takes the index's place
         return routes
 
     def _statuses(self) -> metrics.Statuses:
-        return {name: None if isinstance(each, str) else each.status() for name, each in self._fleet.monitors.items()}
+        return {
+            name: None if isinstance(each, str) else each.status() for name, each in self._supervisor.monitors.items()
+        }
 
     def _index(self) -> list[IndexEntry]:
-        found = {name: each if isinstance(each, str) else each.status() for name, each in self._fleet.monitors.items()}
+        found = {
+            name: each if isinstance(each, str) else each.status() for name, each in self._supervisor.monitors.items()
+        }
         return index_entries(found, time.time())
 
     def _health(self) -> Reply:
         """A restart interrupts every monitor, so one that is stuck among others only shows as stale."""
-        stuck = [each.stuck for each in self._fleet.monitors.values() if isinstance(each, Monitor)]
+        stuck = [each.stuck for each in self._supervisor.monitors.values() if isinstance(each, Monitor)]
         if stuck and all(stuck):
             return Reply(b"the consumer loop is stuck\n", status=HTTPStatus.SERVICE_UNAVAILABLE)
         return Reply(b"ok\n")
@@ -91,11 +96,11 @@ class Daemon:
     def _handle_signals(self) -> None:
         def stop(*_: object) -> None:
             self._stopping = True
-            leave_soon()
+            exit_within_grace_period()
 
         signal.signal(signal.SIGTERM, stop)
         signal.signal(signal.SIGINT, stop)
-        signal.signal(signal.SIGHUP, lambda *_: self._fleet.want_reload())
+        signal.signal(signal.SIGHUP, lambda *_: self._supervisor.want_reload())
 
 
 def _allow_many_connections() -> None:

@@ -9,8 +9,8 @@ import threading
 import time
 from collections.abc import Callable
 
-from monitor.config.load import pack, unpack
 from monitor.config.root import Config
+from monitor.config.serialization import pack, unpack
 from monitor.daemon import logs
 from monitor.errors import DriftmonError
 from monitor.jobs.stopping import stop_on_signals

@@ -50,7 +50,7 @@ class Monitor:
         self.command_options = settings.file.command_options()
         config = settings.config
         self._reloader = ModelReloader(Store(config.store))
-        self.vet(config)
+        self.validate(config)
         self._loop = ConsumerLoop(lambda source: _open_source(source, config.store), Clocks(time.monotonic, time.time))
         self._setup: Setup | None = None  # the reloader's, as last passed on to the loop
         self._schedule = Schedule()
@@ -77,7 +77,7 @@ class Monitor:
             finally:
                 self._child.stop()
 
-    def vet(self, config: Config) -> None:
+    def validate(self, config: Config) -> None:
         _open_source(config.source, config.store).close()
         if setup := self._reloader.setup:
             open_decoder(config.source, setup.model.features)

@@ -114,7 +114,7 @@ def _action(status: WatcherStatus, waiting: list[Decision], now: float) -> Html:
         return answer(question, "unknown", "The store has not been read.")
     if (job := store.job) and job.phase != "holding":
         if job.phase == "waiting":
-            return answer(question, "collecting rows", "A refit starts once it has enough rows from after the onset.")
+            return answer(question, "collecting rows", "A refit starts once refit.min_rows have come since the change.")
         progress = f", {job.progress:.0%}" if job.progress is not None else ""
         step = job.step and f"{job.step}{progress}"
         return answer(question, f"{job.kind} {job.phase}", step, f"{job.actor}: {job.reason}")

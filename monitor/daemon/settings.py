@@ -18,10 +18,10 @@ class Settings:
         self.error: str | None = None
         self.reload_wanted = False
 
-    def refresh(self, vet: Callable[[Config], None]) -> None:
+    def refresh(self, validate: Callable[[Config], None]) -> None:
         """Reload if asked to, or if the file has changed. A bad config leaves the old one in force.
 
-        `vet` raises for a config that loads but cannot be put to work.
+        `validate` raises for a config that loads but cannot be put to work.
         """
         content = self._read()
         if content == self._content and not self.reload_wanted:
@@ -29,7 +29,7 @@ class Settings:
         self._content, self.reload_wanted = content, False
         try:
             config = self.file.load()
-            vet(config)
+            validate(config)
         except DriftmonError as error:
             self.error = str(error)
             log.error("the new config is rejected, and the old one stays in force: %s", error)

@@ -39,7 +39,7 @@ def require_targets(config: Config, state: LedgerState) -> None:
 
 
 def submit_job(store: Store, spec: JobSpec, submit: Transition, seen: Entry | None = None) -> Job:
-    """Write the request, or join a job for the same spec: the one in hand, or any since the entry `seen`."""
+    """Write the request, or join a job for the same spec: the current one, or any since the entry `seen`."""
     recent = (entry.state.job for entry in store.ledger.entries(seen.number)) if seen else ()
     job = next((job for job in recent if job and job.spec == spec), None)
     if job is None:
@@ -93,7 +93,7 @@ class _Waiter:
                 self._running.result()
 
     def until_ended(self, job_id: int) -> None:
-        """Return when the job is no longer in hand."""
+        """Return when the job has ended."""
         reached = had_runner = time.monotonic()
         while True:
             try:

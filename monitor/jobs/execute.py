@@ -39,17 +39,17 @@ class Execution:
     def run(self) -> None:
         try:
             self._conclude()
-        except state_machine.Lost as error:
+        except state_machine.LeaseLost as error:
             log.warning("leaving job %d: %s", self._job.id, error)
         except Stopped:
-            with contextlib.suppress(state_machine.Lost, Unavailable):  # then the lease simply lapses
+            with contextlib.suppress(state_machine.LeaseLost, Unavailable):  # then the lease simply lapses
                 self._store.ledger.append(partial(state_machine.release, epoch=self._lease.epoch))
 
     def _conclude(self) -> None:
         give_up = partial(state_machine.give_up, epoch=self._lease.epoch)
         try:
             self._carry_out()
-        except (state_machine.Lost, Stopped):
+        except (state_machine.LeaseLost, Stopped):
             raise
         except DriftmonError as error:
             self._lease.commit(
@@ -65,7 +65,10 @@ class Execution:
         job, lease, targets = self._job, self._lease, self._open_targets()
         names = tuple(target.name for target in targets)
         if unknown := [name for name in job.spec.needs if name not in names]:
-            raise Refused(f"its runner's config lacks the target {', '.join(unknown)}, which the requester's lists")
+            raise Refused(
+                f"its runner's config lacks the target {', '.join(unknown)}, which the job was requested for; "
+                "give the command and the runner the same `reproject`"
+            )
         reprojector = Reprojector(lease, job.id, targets)
         if job.spec.kind == "sync" and job.parent:
             pin, horizon = self._state().projected_as(job.parent), lease.patiently(self._horizon)

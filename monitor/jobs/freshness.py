@@ -164,7 +164,7 @@ class Refresher:
         """While syncs do not help, as when a file is damaged, each waits twice as long as the last."""
         if time.monotonic() < self._retry_at:
             return
-        request = partial(state_machine.upkeep, pin=pin, targets=(self._name,), actor=identity("runner"))
+        request = partial(state_machine.request_sync, pin=pin, targets=(self._name,), actor=identity("runner"))
         if self._store.ledger.append(request):
             self._retry_at = time.monotonic() + self._retry_wait / 2
             self._retry_wait = min(2 * self._retry_wait, 2 * self._sync_every)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Self, TypeVar
 
 from monitor.errors import DriftmonError, Refused, Unavailable
-from monitor.jobs.state_machine import Lost, held
+from monitor.jobs.state_machine import LeaseLost, held
 from monitor.store.heartbeats import Heartbeat
 from monitor.store.ledger import Transition
 from monitor.store.records import Claim, Job, LedgerState
@@ -91,7 +91,7 @@ class Lease:
             self.state()
 
     def state(self) -> LedgerState:
-        """The present state. Raises Lost if this claim no longer holds its job."""
+        """The present state. Raises LeaseLost if this claim no longer holds its job."""
         asked, state = time.monotonic(), self.store.state()
         held(state, self.epoch)
         self._confirmed = asked
@@ -129,7 +129,7 @@ class Lease:
             try:
                 self.state()
                 self.store.notes.beat(self.epoch, Heartbeat(self.store.clock(), count, self._step, self._progress))
-            except Lost:
+            except LeaseLost:
                 self._lost = True
             except DriftmonError as error:  # `check` raises the same to the job, within half a lease
                 log.debug("no heartbeat: %s", error)

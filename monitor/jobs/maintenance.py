@@ -51,7 +51,9 @@ def run_maintenance(store: Store, settings: MaintenanceSettings, state: LedgerSt
     due = tuple(name for name, check in checks.items() if check.behind or _sync_due(store, check, refs.get(name)))
     reachable = not any(check.error for check in checks.values())
     if due or (reachable and _untidy(state, retention.horizon(last, now, settings.refit))):
-        store.ledger.append(partial(state_machine.upkeep, pin=store.pin(state), targets=due, actor=identity("runner")))
+        store.ledger.append(
+            partial(state_machine.request_sync, pin=store.pin(state), targets=due, actor=identity("runner"))
+        )
     # Written after the request, so that a crash in between leaves maintenance due.
     report = MaintenanceReport(now, state.pinned_at, checks, retention.gaps(last, now, settings.refit))
     store.notes.record_maintenance(report)

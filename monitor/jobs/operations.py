@@ -20,18 +20,18 @@ class Author(NamedTuple):
 
 
 class Busy(Refused):
-    """Another person's job is in hand."""
+    """Another person's job is in progress."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(
-            f"job {job.id} ({job.spec.kind} by {job.actor}: {job.reason}) is in hand; "
+            f"job {job.id} ({job.spec.kind} by {job.actor}: {job.reason}) is in progress; "
             "wait for it, or end it with `driftmon cancel`"
         )
         self.job = job
 
 
 def submit(state: LedgerState, slot: Slot, spec: JobSpec, by: Author, record: RetainedVersion | None = None) -> Change:
-    """Put a person's job in hand, in place of automatic ones. `record` describes the version that it is to pin."""
+    """Start a person's job, in place of automatic ones. `record` describes the version that it is to pin."""
     if state.job and not state.job.automatic and (spec.kind != "rollback" or state.job.spec == spec):
         raise Busy(state.job)
     if spec.version and spec.version == state.pin:
@@ -61,7 +61,7 @@ def rollback(
 
 
 def accept_pin(state: LedgerState, slot: Slot, version: str, by: Author) -> Change | None:
-    """Make the pinned version the anchor. A return or an automatic refit in hand rests on the old one, and ends."""
+    """Make the pinned version the anchor. A return or an automatic refit in progress rests on the old one, and ends."""
     if state.pin != version:
         raise Refused(f"the pin has just moved to {state.pin}; look at `driftmon status` first")
     if state.anchor == version:
@@ -72,7 +72,7 @@ def accept_pin(state: LedgerState, slot: Slot, version: str, by: Author) -> Chan
 
 
 def cancel(state: LedgerState, slot: Slot, by: Author) -> Change:
-    """End the jobs in hand, or else discard the candidate."""
+    """End the current jobs, or else discard the candidate."""
     jobs = [job for job in (state.job, state.waiting) if job]
     if not (jobs or state.candidate):
         raise Refused("there is no job to cancel and no candidate to discard")

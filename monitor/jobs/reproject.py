@@ -36,7 +36,7 @@ class Reprojector:
                 if names is None or target.name in names:
                     self._sync(target, pin)
                 self._lease.patiently(partial(self._publish, target, pin))
-            except (state_machine.Lost, Stopped):
+            except (state_machine.LeaseLost, Stopped):
                 raise
             except DriftmonError as error:
                 failures.append(str(error) if repr(target.name) in str(error) else f"target {target.name!r}: {error}")

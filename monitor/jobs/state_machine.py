@@ -33,14 +33,14 @@ MAX_REUSABLE = 8
 MAX_TEXT = 2000
 
 
-class Lost(Refused):
+class LeaseLost(Refused):
     """The job was cancelled, or another runner took it over."""
 
 
 def held(state: LedgerState, epoch: int) -> Job:
     job = state.job
     if job is None or job.claim is None or job.claim.epoch != epoch or job.parent != state.pin:
-        raise Lost("the job was cancelled, or another runner took it over")
+        raise LeaseLost("the job was cancelled, or another runner took it over")
     return job
 
 
@@ -80,7 +80,7 @@ def withdraw(state: LedgerState, slot: Slot, seen: LedgerState, actor: str) -> C
     return told, pins.release_unneeded(replace(state, candidate=None, needs_approval=False), slot.now)
 
 
-def upkeep(state: LedgerState, slot: Slot, pin: str, targets: tuple[str, ...], actor: str) -> Change | None:
+def request_sync(state: LedgerState, slot: Slot, pin: str, targets: tuple[str, ...], actor: str) -> Change | None:
     if state.job or state.pin != pin:
         return None
     reason = f"catching up {', '.join(targets)}" if targets else "retention and views"
@@ -193,7 +193,7 @@ def finish(state: LedgerState, slot: Slot, epoch: int, targets: tuple[str, ...],
         return end(state, slot, job, "proposed", f"{version} is ready{why}; `driftmon promote {version}` pins it")
     told, state = end(pins.move(state, job, version, slot.now), slot, job, *_pinning(state, job))
     # Views need a lease too. Requesting that here means that no crash can leave them on the old version.
-    follow_up = None if state.published else upkeep(state, slot, version, (), job.actor)
+    follow_up = None if state.published else request_sync(state, slot, version, (), job.actor)
     return told, follow_up[1] if follow_up else state
 
 

@@ -5,7 +5,7 @@ import threading
 
 
 def stop_on_signals() -> threading.Event:
-    """An event that SIGTERM and SIGINT set, so that the job in hand is given back rather than dropped."""
+    """An event that SIGTERM and SIGINT set, so that the current job is given back rather than dropped."""
     stop = threading.Event()
     for number in signal.SIGTERM, signal.SIGINT:
         signal.signal(number, lambda *_: stop.set())

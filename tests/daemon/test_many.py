@@ -16,8 +16,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from monitor.config.folder import MAX_MONITORS, listeners
 from monitor.config.load import ConfigFile
-from monitor.daemon.fleet import RESTART_SECONDS, Fleet
 from monitor.daemon.job_process import JobSlots
+from monitor.daemon.supervisor import RESTART_SECONDS, Supervisor
 from monitor.errors import InputError
 from tests.services.prometheus import promtool
 from tests.services.tools import eventually, free_port
@@ -273,21 +273,21 @@ def test_a_monitor_that_crashes_is_started_again_and_keeps_its_error_to_itself(t
             stop.wait()
 
     def after_a_step(condition):
-        eventually(lambda: fleet.step() or condition(fleet.monitors["bad"]))
+        eventually(lambda: supervisor.step() or condition(supervisor.monitors["bad"]))
 
     now = [0]
     for name in "bad", "good":
         (tmp_path / f"{name}.yaml").write_text(f"store: {name}")
-    with closing(Fleet(ConfigFile(tmp_path), Service, lambda: now[0])) as fleet:
-        good = fleet.monitors["good"]
+    with closing(Supervisor(ConfigFile(tmp_path), Service, lambda: now[0])) as supervisor:
+        good = supervisor.monitors["good"]
         after_a_step(lambda bad: bad == "an unexpected KeyError; see the log")
         assert "a secret" in caplog.text
         now[0] = RESTART_SECONDS - 5
-        fleet.step()
-        assert isinstance(fleet.monitors["bad"], str)
+        supervisor.step()
+        assert isinstance(supervisor.monitors["bad"], str)
         now[0] = RESTART_SECONDS
         after_a_step(lambda bad: isinstance(bad, Service))
-        assert fleet.monitors["good"] is good
+        assert supervisor.monitors["good"] is good
 
 
 def test_a_command_pasted_from_a_page_acts_on_that_monitor(folder):

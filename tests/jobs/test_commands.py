@@ -176,7 +176,8 @@ def test_since_and_until_leave_an_incident_out(tmp_path, kafka):
 
 def test_status_and_requests_import_nothing_heavy(site):
     script = (
-        "import sys, monitor.cli.control, monitor.cli.learn, monitor.cli.worker, monitor.jobs.triggers\n"
+        "import sys, monitor.cli.control, monitor.cli.refit, monitor.cli.ignore, monitor.cli.worker\n"
+        "import monitor.jobs.triggers\n"
         "from monitor.cli.status import status_command\n"
         "from monitor.config.load import ConfigFile\n"
         "status_command(ConfigFile(store=sys.argv[1]).load())\n"

@@ -12,7 +12,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from monitor.cli import control, learn, status
+from monitor.cli import control, history, ignore, refit, status
 from monitor.cli.options import with_config
 from monitor.config.load import ConfigFile
 from monitor.errors import DriftmonError
@@ -38,7 +38,7 @@ CORPUS = {"name": "corpus", "kind": "parquet", "input": "corpus", "output": "pro
 
 
 _app = typer.Typer()
-for _name, _command in (vars(status) | vars(control) | vars(learn)).items():
+for _name, _command in (vars(status) | vars(control) | vars(refit) | vars(ignore) | vars(history)).items():
     if _name.endswith("_command"):
         _app.command(_name.removesuffix("_command"))(with_config(_command))
 

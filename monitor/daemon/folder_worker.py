@@ -6,9 +6,9 @@ import time
 
 from monitor.config.load import ConfigFile
 from monitor.config.root import Config
-from monitor.daemon.fleet import SCAN_SECONDS, Fleet, leave_soon
 from monitor.daemon.job_process import JobProcess, JobSlots
 from monitor.daemon.settings import Settings
+from monitor.daemon.supervisor import SCAN_SECONDS, Supervisor, exit_within_grace_period
 from monitor.errors import Corrupt, Unavailable
 from monitor.jobs.freshness import refresh_due
 from monitor.jobs.triggers import work_due
@@ -19,14 +19,14 @@ log = logging.getLogger(__name__)
 
 def serve_folder(folder: ConfigFile, stop: threading.Event) -> None:
     slots = JobSlots()
-    fleet = Fleet(folder, lambda settings: _Dispatcher(settings, slots))
+    supervisor = Supervisor(folder, lambda settings: _Dispatcher(settings, slots))
     try:
         while not stop.is_set():
-            fleet.step()
+            supervisor.step()
             stop.wait(SCAN_SECONDS / 2)
     finally:
-        leave_soon()
-        fleet.close()
+        exit_within_grace_period()
+        supervisor.close()
     log.info("stopped")
 
 
@@ -52,7 +52,7 @@ class _Dispatcher:
         finally:
             self._child.stop()
 
-    def vet(self, config: Config) -> None:
+    def validate(self, config: Config) -> None:
         """A job reports for itself what it cannot do."""
 
     def _dispatch(self, config: Config) -> None:

@@ -1,26 +1,24 @@
-"""`driftmon refit`, `accept` and `ignore`: the commands that say which rows are normal."""
+"""`driftmon refit` and `accept`: the commands that make a version from the source's rows."""
 
-import math
 from contextlib import closing
 from functools import partial
 from typing import Annotated
 
 import typer
 
-from monitor.cli.jobview import show_event, show_preview, show_result
+from monitor.cli.job_output import show_preview, show_result
 from monitor.cli.options import Json
 from monitor.cli.output import tell
 from monitor.cli.progress import ProgressBar
 from monitor.cli.submit import ReasonOption, Wait, author, open_store, run_job
-from monitor.cli.times import TIME_HELP, format_time, record_time
+from monitor.cli.times import TIME_HELP, time_span
 from monitor.config.model import ModelConfig
 from monitor.config.root import Config
-from monitor.config.values import Duration
 from monitor.errors import InputError, Unavailable
 from monitor.jobs import operations
 from monitor.refit.policy import needs
 from monitor.refit.settings import LoopSettings
-from monitor.store.records import JobKind, JobResult, JobSpec, Span
+from monitor.store.records import JobKind, JobResult, JobSpec
 from monitor.store.store import Store
 
 OVERRIDABLE = ("quality", "recall")
@@ -47,7 +45,7 @@ def refit_command(
         raise InputError(
             f"--override takes quality or recall, not {unknown[0]!r}; a forced refit skips the other gates"
         )
-    spec = _learning("refit", config, _span(since, until, store.clock()), override, _components(components))
+    spec = _learning("refit", config, time_span(since, until, store.clock()), override, _components(components))
     store.pin(state)
     if dry_run:
         _preview(store, config, spec, as_json)
@@ -73,45 +71,8 @@ def accept_command(
     store.pin(state)
     if override not in (None, "quality"):
         raise InputError(f"--override takes quality, not {override!r}; `accept` has no other gate")
-    spec = _learning("accept", config, _span(since, until, store.clock()), [override] if override else None)
+    spec = _learning("accept", config, time_span(since, until, store.clock()), [override] if override else None)
     _learn(store, config, spec, reason, wait, as_json)
-
-
-def ignore_command(
-    config: Config,
-    reason: ReasonOption,
-    since: Annotated[str, typer.Option(metavar="T", help=f"When it began, in {TIME_HELP}")],
-    until: Annotated[
-        str | None, typer.Option(metavar="T", help="When it ended. Default: now; with --undo, no end.")
-    ] = None,
-    undo: Annotated[bool, typer.Option("--undo", help="Stop ignoring that span.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Keep an incident's rows out of every later refit, accept and fit from the topic."""
-    from monitor.refit.offsets import require_times
-
-    store, state = open_store(config)
-    now = store.clock()
-    start, end = _span(since, until or (None if undo else "0s"), now)
-    assert start is not None
-    require_times(not config.source.file, start)
-    rows = f"rows from {format_time(start)} {'on' if end is None else f'to {format_time(end)}'}"
-    span = Span(start, math.inf if end is None else end)
-    operation, verb = (operations.unignore, "no longer ignored") if undo else (operations.ignore, "ignored")
-    change = partial(operation, span=span, by=author(reason), detail=f"{rows} are {verb}")
-    show_event(store.ledger.append(change), as_json, state)
-    if not undo and span.until > now:
-        tell(
-            f"that span ends in {Duration(span.until - now)}, and no refit can learn from its rows; "
-            "`driftmon ignore --undo --since 0s --reason TEXT` ends it now"
-        )
-
-
-def _span(since: str | None, until: str | None, now: float) -> tuple[float | None, float | None]:
-    start, end = record_time(since, "--since", now), record_time(until, "--until", now)
-    if start is not None and end is not None and start >= end:
-        raise InputError(f"--since ({format_time(start)}) is not before --until ({format_time(end)})")
-    return start, end
 
 
 def _components(text: str | None) -> str | None:

@@ -22,7 +22,7 @@ RESTART_SECONDS = 30.0
 STOP_SECONDS = 8.0
 
 
-def leave_soon() -> None:
+def exit_within_grace_period() -> None:
     """A call to a store or broker that hangs must not outlast the pod's grace period.
 
     Nothing is lost by leaving: unjudged rows are read again, and a job is resumed.
@@ -37,7 +37,7 @@ class Service(Protocol):
 
     def run(self, stop: threading.Event) -> None: ...
 
-    def vet(self, config: Config) -> None:
+    def validate(self, config: Config) -> None:
         """Raise for a config that cannot be put to work."""
 
 
@@ -64,7 +64,7 @@ class _Member(Generic[_S]):
             self.error = error
 
 
-class Fleet(Generic[_S]):
+class Supervisor(Generic[_S]):
     """A single file's monitor has no name, and its failure is raised. In a folder, a failure stays with its monitor."""
 
     def __init__(
@@ -132,13 +132,13 @@ class Fleet(Generic[_S]):
     def _reload(self, name: str, member: _Member[_S]) -> None:
         old = member.settings.config
 
-        def vet(config: Config) -> None:
+        def validate(config: Config) -> None:
             for key in () if self.is_folder else ("store", "http"):
                 if getattr(config, key) != getattr(old, key):
                     raise InputError(f"a change to `{key}` needs a restart")
             wanted = exclusive(config)
             self._refuse_sharing(name, wanted, self._held())
-            member.service.vet(config)
+            member.service.validate(config)
             if config.store != old.store:
                 raise _Moved
             member.held = wanted
@@ -147,7 +147,7 @@ class Fleet(Generic[_S]):
             member.stop.set()
         elif not member.stop.is_set():
             try:
-                member.settings.refresh(vet)
+                member.settings.refresh(validate)
             except _Moved:
                 member.stop.set()
             except Exception as error:  # the monitor itself is unharmed
@@ -161,7 +161,8 @@ class Fleet(Generic[_S]):
             if name not in self._members and self._clock() >= self._not_before.get(name, 0):
                 with self._isolated(name):
                     if len(files) > 1:
-                        raise InputError(f"{' and '.join(str(file.path) for file in files)} give one name; rename one")
+                        paths = " and ".join(str(file.path) for file in files)
+                        raise InputError(f"{paths} would both be the monitor {name!r}; rename one")
                     settings = Settings(files[0])
                     loaded[name], wanted[name] = settings, exclusive(settings.config)
         for name, settings in loaded.items():

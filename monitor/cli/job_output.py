@@ -9,8 +9,8 @@ from monitor.store.status import JobStatus
 
 _GOOD = ("promoted", "proposed", "rolled_back", "returned", "accepted", "synced")
 _PHASES = {
-    "waiting": "waiting for rows from after the onset",
-    "holding": "holding its candidate",
+    "waiting": "waiting for refit.min_rows rows from after the change began",
+    "holding": "waiting out refit.promote_after",
     "requested": "waiting for a runner",
     "running": "starting",
     "stalled": "its runner has gone silent; another will take over",
