@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.arrays import sample
+from monitor.arrays import blocks, sample
 from monitor.config.targets import Metric
 from monitor.model import assemble
 from monitor.model.model import Model
@@ -17,6 +17,10 @@ from monitor.schema.features import Features, Matrix
 from monitor.schema.rows import Rows
 from monitor.store.records import Gate
 from monitor.targets.base import Target
+
+# What stored queries may lose, in tolerances, where live ones gain as much. Room for a second topic of real embeddings
+# cost the first up to 0.045, which is over twice the default tolerance.
+STORED_TOLERANCES = 3
 
 
 class StoredSample(NamedTuple):
@@ -45,7 +49,8 @@ def sample_targets(
 
 def mix(stored: Mapping[str, StoredSample], live: int) -> Matrix | None:
     """As many stored rows as live ones, so that the new axes serve both what is indexed and what is asked."""
-    return np.concatenate([sample(each.vectors, live // len(stored)) for each in stored.values()]) if stored else None
+    parts = [sample(each.vectors, live // len(stored)) for each in stored.values()]
+    return np.concatenate(parts) if len(parts) > 1 else next(iter(parts), None)
 
 
 def recall(candidate: Model, parent: Model, stored: Mapping[str, StoredSample], live: Rows, tolerance: float) -> Gate:
@@ -64,10 +69,10 @@ def recall(candidate: Model, parent: Model, stored: Mapping[str, StoredSample], 
             figures |= {f"{name}.{role}.{kind}": value for kind, value in recalls.items()}
             means.append(sum(recalls.values()) / len(recalls))
         floors.append((list(searches.values()), means[0] - tolerance))
-        passed &= means[1] >= means[0] - tolerance
-        if each.stand_in:  # no later measurement would show a loss here, so no gain on live rows makes up for one
-            floors.append(([searches["stored"]], figures[f"{name}.parent.stored"] - tolerance))
-            passed &= recalls["stored"] >= floors[-1][1]
+        # No later measurement would show a loss on stand-ins, so no gain on live rows makes up for any of it.
+        least = figures[f"{name}.parent.stored"] - tolerance * (1 if each.stand_in else STORED_TOLERANCES)
+        floors.append(([searches["stored"]], least))
+        passed &= means[1] >= means[0] - tolerance and recalls["stored"] >= least
         # The mean may hide a fall for one kind of query behind a gain for the other, so both are told.
         labels = {"stored": "rows from before the drift" if each.stand_in else "stored rows", "live": "live rows"}
         apart = [f"{figures[f'{name}.parent.{kind}']:.2f} to {recalls[kind]:.2f} on {labels[kind]}" for kind in recalls]
@@ -80,25 +85,26 @@ def recall(candidate: Model, parent: Model, stored: Mapping[str, StoredSample], 
     why = f"{candidate.k} components may be too few for both the old rows and the new"
     if k := _fewest_that_pass(candidate, floors):
         why, figures["components"] = f"{k} components would pass, as `driftmon refit --components {k}` keeps", k
-    return Gate("recall", "failed", f"{detail}, a fall beyond refit.recall_tolerance: {why}", figures)
+    return Gate("recall", "failed", f"{detail}, a fall beyond what refit.recall_tolerance allows: {why}", figures)
 
 
 def _fewest_that_pass(candidate: Model, floors: list[tuple[list[Search], float]]) -> int | None:
     """From the axes that the candidate discarded. A truncated solver keeps hardly any."""
-    widest = replace(candidate.pca, k=rank(candidate.pca.eigenvalues) - 1)
+    pca = candidate.pca
+    widest = replace(pca, k=min(rank(pca.eigenvalues) - 1, pca.omitted[0] or len(pca.axes)))
     if not (choices := range(candidate.k + 1, widest.k + 1)):
         return None
     gain = assemble.gain(widest, candidate.recipe)
-    scores = {
-        search: (widest.scores(search.queries) * gain, widest.scores(search.corpus) * gain)
-        for searches, _ in floors
-        for search in searches
-    }
+    searched = {id(rows): rows for searches, _ in floors for one in searches for rows in (one.queries, one.corpus)}
+    scores = {key: np.empty((len(rows), widest.k)) for key, rows in searched.items()}
+    for key, rows in searched.items():
+        for block in blocks(*rows.shape):
+            scores[key][block] = widest.scores(rows[block]) * gain
+
+    def recall_at(k: int, search: Search) -> float:
+        return search.recall(scores[id(search.queries)][:, :k], scores[id(search.corpus)][:, :k])
 
     def passes(k: int) -> bool:
-        return all(
-            np.mean([search.recall(*(rows[:, :k] for rows in scores[search])) for search in searches]) >= floor
-            for searches, floor in floors
-        )
+        return all(np.mean([recall_at(k, search) for search in searches]) >= floor for searches, floor in floors)
 
     return choices[bisect_left(choices, True, hi=len(choices) - 1, key=passes)] if passes(widest.k) else None
