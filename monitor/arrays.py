@@ -1,13 +1,15 @@
 """Array types, and the block size that keeps temporaries in the processor's cache."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
+
+_Element = TypeVar("_Element", bound=np.generic)
 
 _BLOCK_CELLS = 1 << 18
 _BLOCK_ROWS = 1024
@@ -31,7 +33,7 @@ def squared_distances(rows: Array, others: Array) -> Array:
     return np.maximum(distances, 0, out=distances)
 
 
-def sample(rows: Array, limit: int, seed: int = 0) -> Array:
+def sample(rows: NDArray[_Element], limit: int, seed: int = 0) -> NDArray[_Element]:
     """At most `limit` of the rows, in their order."""
     if len(rows) <= limit:
         return rows

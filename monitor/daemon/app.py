@@ -14,9 +14,10 @@ import msgspec
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from threadpoolctl import threadpool_limits
 
+from monitor import memory
 from monitor.config.folder import is_folder, listeners
 from monitor.config.load import ConfigFile
-from monitor.daemon import memory, metrics
+from monitor.daemon import metrics
 from monitor.daemon.http import Reply, Routes, Server
 from monitor.daemon.index import IndexEntry, index_entries, index_page, monitor_link
 from monitor.daemon.job_process import JobSlots

@@ -25,7 +25,8 @@ def shrunk(pca: Pca, whitening: Whitening, means: Array, length: int) -> Whiteni
     """Makes the slowest directions count for less. Left alone, one of them would set the limit for all the others."""
     if pca.kernel or len(means) < _FEWEST_BLOCKS:
         return whitening
-    kept, discarded = (_shrinkage(means @ part.T, length) @ part for part in np.split(_axes(pca, whitening), [pca.k]))
+    parts = zip(np.split(pca.axes, [pca.k]), np.split(_deviations(pca, whitening), [pca.k]), strict=True)
+    kept, discarded = (_shrinkage(means @ axes.T / units, length) / units @ axes for axes, units in parts)
     return replace(whitening, kept=kept, discarded=discarded)
 
 
@@ -33,9 +34,9 @@ def slow_means(pca: Pca, means: Array, length: int) -> Array:
     """The block means about their centre, less what noise explains. It has no rows if noise explains everything."""
     if pca.kernel or len(means) < _FEWEST_BLOCKS:
         return means[:0]
-    axes = _axes(pca, TEXTBOOK)
-    means = _habitual(means, means @ axes.T)
-    strengths, slow, mixes = _beyond_noise(means @ axes.T, 1.2 / length)
+    units = _deviations(pca, TEXTBOOK)
+    means = _habitual(means, means @ pca.axes.T / units)
+    strengths, slow, mixes = _beyond_noise(means @ pca.axes.T / units, 1.2 / length)
     cleaned: Array = (mixes * np.sqrt(slow / strengths)) @ (mixes.T @ means)
     return cleaned if len(slow) else means[:0]
 
@@ -53,9 +54,9 @@ def seasonal_margin(statistics: RowStatistics, offsets: Array) -> Array:
     return np.quantile(statistics.of_scaled(2 * offsets), 0.99, axis=1) if len(offsets) else np.zeros(3)
 
 
-def _axes(pca: Pca, whitening: Whitening) -> Array:
-    axes: Array = pca.axes / np.sqrt(whitening.variances(pca)[:-1, None])
-    return axes
+def _deviations(pca: Pca, whitening: Whitening) -> Array:
+    deviations: Array = np.sqrt(whitening.variances(pca)[:-1])
+    return deviations
 
 
 def _habitual(means: Array, whitened: Array) -> Array:

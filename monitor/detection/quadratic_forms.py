@@ -7,9 +7,8 @@ from msgspec import field
 
 from monitor.arrays import Array, Mask
 from monitor.detection.stored import Stored
-from monitor.pca.pca import Pca
+from monitor.pca.pca import NO_BAND, Pca
 
-NO_BAND = (0, 0)
 # From this many axes on, the matrix product is most of a row's cost, and alike axes are measured together.
 _POOLED_FROM = 192
 _POOLED_FACTOR = 4.0  # so no axis's weight is off by more than a factor of about two
@@ -19,7 +18,7 @@ _POOLED_FACTOR = 4.0  # so no axis's weight is off by more than a factor of abou
 class QuadraticForms:
     """statistics = weights @ (axes @ row)² + rest * |row|², for a scaled row."""
 
-    axes: Array  # (m, width)
+    axes: list[Array]  # (m, width) when stacked
     weights: Array  # (3, m)
     rest: Array  # (3,)
 
@@ -42,26 +41,27 @@ class Whitening(Stored, frozen=True):
 
     def variances(self, pca: Pca) -> Array:
         """What each listed axis is whitened by, and last the directions that are not listed."""
-        count, width = pca.axes.shape
+        count, width = len(pca.eigenvalues), pca.axes.shape[1]
         unlisted = max(pca.total_variance - float(pca.eigenvalues.sum()), 0)
         result: Array = np.append(pca.eigenvalues, unlisted / max(width - count, 1)) + self.floors(pca)[0]
         result[pca.k :] += self.ridge * (pca.eigenvalues[pca.k :].sum() + unlisted) / max(width - pca.k, 1)
-        if _complete(pca) and self.band != NO_BAND:
-            result[slice(*self.band)] = result[slice(*self.band)].mean()
+        if (band := self._band(pca)) != NO_BAND:
+            result[slice(*band)] = result[slice(*band)].mean()
         return result
 
     def forms(self, pca: Pca) -> QuadraticForms:
-        count = len(pca.axes)
+        count, axes = len(pca.eigenvalues), [pca.axes]
         weights = _weights(np.arange(count + 1) < pca.k, self.variances(pca))
         listed, rest = np.arange(count), weights[:, count] * (not _complete(pca))
-        if _complete(pca) and self.band != NO_BAND:
-            listed, rest = np.delete(listed, slice(*self.band)), weights[:, self.band[0]]
-        axes, columns = [pca.axes[listed]], [weights[:, listed] - rest[:, None]]
+        if (band := self._band(pca)) != NO_BAND:
+            listed, rest = np.delete(listed, slice(*band)), weights[:, band[0]]
+            axes = axes if band == pca.omitted else [pca.axes[: band[0]], pca.axes[band[1] :]]
+        columns = [weights[:, listed] - rest[:, None]]
         for statistic, directions in enumerate((self.kept, self.discarded), start=1):
             if directions is not None and len(directions):
                 axes.append(directions)
                 columns.append(-np.eye(3)[:, [statistic] * len(directions)])
-        return QuadraticForms(np.vstack(axes), np.hstack(columns), rest)
+        return QuadraticForms(axes, np.hstack(columns), rest)
 
     def flattest_band(self, pca: Pca, fewest: int = _POOLED_FROM, factor: float = _POOLED_FACTOR) -> tuple[int, int]:
         """On a wide model, the longest run of alike axes that are all kept or all discarded.
@@ -69,7 +69,7 @@ class Whitening(Stored, frozen=True):
         They can share one weight. Their squared scores then add up to what the other axes leave of a row's length, so
         they drop out of the matrix product.
         """
-        count, spectrum = len(pca.axes), self.variances(pca)[:-1]
+        count, spectrum = len(pca.eigenvalues), self.variances(pca)[:-1]
         if count < fewest or not _complete(pca):
             return NO_BAND
         stops = np.empty(count, dtype=int)
@@ -80,12 +80,17 @@ class Whitening(Stored, frozen=True):
         best = int(np.argmax((stops - np.arange(count)) * (spectrum > 1e-3 * spectrum.mean())))
         return (best, int(stops[best])) if stops[best] > best + 1 else NO_BAND
 
+    def _band(self, pca: Pca) -> tuple[int, int]:
+        if pca.omitted != NO_BAND:
+            return pca.omitted
+        return self.band if _complete(pca) else NO_BAND
+
 
 TEXTBOOK = Whitening()
 
 
 def _complete(pca: Pca) -> bool:
-    return pca.kernel is None and len(pca.axes) == len(pca.mean)
+    return pca.kernel is None and len(pca.eigenvalues) == len(pca.mean)
 
 
 def _weights(kept: Mask, spectrum: Array) -> Array:

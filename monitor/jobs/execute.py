@@ -12,6 +12,7 @@ from monitor.errors import DriftmonError, Refused, Unavailable
 from monitor.jobs import retention, state_machine
 from monitor.jobs.lease import Lease, Stopped
 from monitor.jobs.reproject import Reprojector
+from monitor.memory import return_freed
 from monitor.refit.offsets import TooFewRows
 from monitor.refit.readback import Readback
 from monitor.refit.settings import LoopSettings
@@ -130,6 +131,7 @@ class Execution:
 
     def _stage(self, state: LedgerState, passed: "Passed") -> str:
         job, lease, store, existing = self._job, self._lease, self._store, passed.candidate.version
+        return_freed()
         lease.step("storing the candidate")
         version = existing or lease.patiently(partial(store.add_version, passed.candidate))
         record = lease.patiently(partial(store.describe, version, state))

@@ -9,6 +9,7 @@ from monitor.config.root import Config
 from monitor.errors import Corrupt, InputError, Unavailable
 from monitor.jobs.freshness import Freshness
 from monitor.jobs.runner import Runner
+from monitor.memory import return_freed
 from monitor.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -63,6 +64,8 @@ class _Worker:
             self._note("cannot use the store, and will keep trying", error)
             return None
         self._note("cannot use the store, and will keep trying", None)
+        if did:
+            return_freed()
         return did
 
     def close(self) -> None:

@@ -4,7 +4,7 @@ Only the body may change between formats, so that any release can tell a newer f
 """
 
 import hashlib
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from monitor.errors import Corrupt
 from monitor.model.model import Model
 from monitor.model.upgrade import ARTEFACT_FORMAT, HEAD, SIGNATURE, format_of
-from monitor.model.wire import Body
+from monitor.model.wire import Body, StoredArray
 from monitor.model.wire_1 import Body1
 
 _BODIES: dict[int, type[Body1 | Body]] = {1: Body1, ARTEFACT_FORMAT: Body}
@@ -20,18 +20,15 @@ _DIGEST = hashlib.sha256().digest_size
 _PICKLES = (b"\x80", b"(", b"}", b"]", b"c")  # how they begin, under each protocol; all end in a full stop
 
 
-class _Array(msgspec.Struct):
-    """Plain values in C order. No dtype here can hold an object."""
-
-    dtype: Literal["<f8", "<f4", "<i8", "<i4", "|b1"]
-    shape: tuple[int, ...]
-    data: bytes
-
-
 def dumps(model: Model) -> bytes:
-    body = msgspec.msgpack.encode(Body.of(model), enc_hook=_encode)
-    content = SIGNATURE + ARTEFACT_FORMAT.to_bytes(4, "little") + body
-    return content + hashlib.sha256(content).digest()
+    body, head = Body.of(model), SIGNATURE + ARTEFACT_FORMAT.to_bytes(4, "little")
+    content, encoder = bytearray(head), msgspec.msgpack.Encoder(enc_hook=_encode)
+    encoder.encode_into(body, content, HEAD)
+    # A reader can use a wide model's axes without a copy only if they are aligned in the file.
+    while model.pca.wide and not _body(memoryview(content)[HEAD:], ARTEFACT_FORMAT).pca.axes.view().flags.aligned:
+        body.pca.padding += " "
+        encoder.encode_into(body, content, HEAD)
+    return b"".join([content, hashlib.sha256(content).digest()])
 
 
 def loads(data: bytes) -> Model:
@@ -46,11 +43,15 @@ def loads(data: bytes) -> Model:
     if (number := format_of(data)) not in _BODIES:
         reads = f"this release reads up to {ARTEFACT_FORMAT}"
         raise Corrupt(f"the model is in the newer format {number}, and {reads}; upgrade driftmon")
+    return _body(view[HEAD:-_DIGEST], number).load()
+
+
+def _body(data: memoryview, number: int) -> Body1 | Body:
     try:
-        body: Body1 | Body = msgspec.msgpack.decode(view[HEAD:-_DIGEST], type=_BODIES[number], dec_hook=_decode)
+        body: Body1 | Body = msgspec.msgpack.decode(data, type=_BODIES[number], dec_hook=_decode)
     except msgspec.DecodeError as error:
         raise Corrupt(f"the model's contents do not follow format {number}: {error}") from error
-    return body.load()
+    return body
 
 
 def _foreign(data: bytes) -> str:
@@ -63,12 +64,8 @@ def _foreign(data: bytes) -> str:
 
 
 def _encode(value: Any) -> Any:
-    if isinstance(value, np.generic):
-        return value.item()
-    array = value.astype(value.dtype.newbyteorder("<"), copy=False)
-    return msgspec.convert({"dtype": array.dtype.str, "shape": array.shape, "data": array.tobytes()}, _Array)
+    return value.item() if isinstance(value, np.generic) else StoredArray.of(value)
 
 
 def _decode(_: type, value: Any) -> Any:
-    array = msgspec.convert(value, _Array)
-    return np.frombuffer(array.data, array.dtype).reshape(array.shape)
+    return msgspec.convert(value, StoredArray).view()

@@ -11,6 +11,7 @@ from monitor.errors import InputError
 from monitor.pca.fit import Training
 from monitor.pca.pca import Pca
 from monitor.pca.projection import whitening
+from monitor.pca.subset import Subset
 from monitor.schema.features import Features, Matrix
 from monitor.schema.rows import Problem, Rows
 from monitor.wording import listed
@@ -32,10 +33,10 @@ def train(
     if (valid := len(rows) - len(rows.problems)) < MIN_ROWS:
         problem = f"a fit needs at least {MIN_ROWS} valid rows, and there are {valid}."
         raise InputError(" ".join([problem, *skipped(Counter(rows.problems.values()))]))
-    parts = [rows[fold].valid().values for fold in folds(len(rows))]
+    parts = [Subset.of(rows.values[fold]).where(rows[fold].valid_mask()) for fold in folds(len(rows))]
     if stored is not None:
         # Each fold takes its share, or a fit without it would lean further to the stored rows than the final one.
-        parts = [np.concatenate([part, stored[i :: len(parts)]]) for i, part in enumerate(parts)]
+        parts = [part + Subset.of(stored[i :: len(parts)]) for i, part in enumerate(parts)]
     return Training(parts, np.arange(features.width) < len(features.numbers), recipe, stream)
 
 

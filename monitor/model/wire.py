@@ -3,17 +3,39 @@
 The baseline states its own keys: see `detection.stored`.
 """
 
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from monitor.arrays import Array, Mask
 from monitor.config.model import Kernel, ModelConfig, Scale, Solver
 from monitor.detection.baseline import Baseline
 from monitor.model.model import Model, Provenance
 from monitor.pca.kernel import KernelMap, PreImage
-from monitor.pca.pca import Pca
+from monitor.pca.pca import NO_BAND, Pca
 from monitor.schema.features import Features
+
+
+class StoredArray(msgspec.Struct):
+    """Plain values in C order. No dtype here can hold an object."""
+
+    dtype: Literal["<f8", "<f4", "<i8", "<i4", "|b1"]
+    shape: tuple[int, ...]
+    data: memoryview
+
+    def __post_init__(self) -> None:
+        self.view()  # so that data of another size than the shape fails as the body is decoded
+
+    @classmethod
+    def of(cls, array: NDArray[Any]) -> Self:
+        plain = array.astype(array.dtype.newbyteorder("<"), copy=False).ravel()
+        return msgspec.convert({"dtype": plain.dtype.str, "shape": array.shape, "data": plain.view("B").data}, cls)
+
+    def view(self) -> NDArray[Any]:
+        return np.frombuffer(self.data, self.dtype).reshape(self.shape)
 
 
 class _Features(msgspec.Struct):
@@ -38,16 +60,18 @@ class _PreImage(msgspec.Struct):
     weights: Array
 
 
-class _Pca(msgspec.Struct):
+class _Pca(msgspec.Struct, omit_defaults=True, kw_only=True):
+    padding: str = ""  # aligns a wide model's axes
     mean: Array
     scale: Array
     constant: Mask
-    axes: Array
+    axes: StoredArray
     eigenvalues: Array
     total_variance: float
     k: int
     kernel: _Kernel | None
     preimage: _PreImage | None
+    omitted: tuple[int, int] = NO_BAND
 
 
 class _Recipe(msgspec.Struct):
@@ -96,16 +120,19 @@ class Common(msgspec.Struct):
     sample_scores: Array
 
     def fitted_pca(self) -> Pca:
-        parts = msgspec.structs.asdict(self.pca)
+        """A wide one's axes are a view of the file."""
+        parts = msgspec.structs.asdict(self.pca) | {"axes": self.pca.axes.view()}
+        del parts["padding"]
         kernel, preimage = self.pca.kernel, self.pca.preimage
         parts["kernel"] = kernel and KernelMap(**msgspec.structs.asdict(kernel))
         parts["preimage"] = preimage and PreImage(**msgspec.structs.asdict(preimage))
-        return Pca(**parts)
+        pca = Pca(**parts)
+        return pca if pca.wide else replace(pca, axes=pca.axes.copy())
 
     def model(self, baseline: Baseline) -> Model:
         return Model(
             Features(**msgspec.structs.asdict(self.features)),
-            self.fitted_pca(),
+            self.fitted_pca().compact(baseline.whitening.band),
             self.gain,
             baseline,
             ModelConfig(**msgspec.structs.asdict(self.recipe)),
@@ -120,12 +147,14 @@ class Body(Common):
 
     @classmethod
     def of(cls, model: Model) -> Self:
-        kernel, preimage = model.pca.kernel, model.pca.preimage
+        compact = model.pca.compact(model.baseline.whitening.band)
+        kernel, preimage = compact.kernel, compact.preimage
         mapped: dict[str, Any] = {
+            "axes": StoredArray.of(compact.axes),
             "kernel": kernel and _Kernel(**vars(kernel)),
             "preimage": preimage and _PreImage(**vars(preimage)),
         }
-        pca = _Pca(**vars(model.pca) | mapped)
+        pca = _Pca(**vars(compact) | mapped)
         return cls(
             _Features(*(getattr(model.features, key) for key in _Features.__struct_fields__)),
             pca,

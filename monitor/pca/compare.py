@@ -18,11 +18,11 @@ def _common_bases(pca: Pca, parent: Pca) -> tuple[Array, Array]:
 
 
 def align(pca: Pca, parent: Pca) -> Pca:
-    """Turns each kept axis to point the same way as the parent's axis of the same number."""
+    """Turns each kept axis, in place, to point the same way as the parent's axis of the same number."""
     signs = np.where(np.einsum("ij,ij->j", *_common_bases(pca, parent)) < 0, -1.0, 1.0)
-    axes = np.concatenate([pca.components * signs[:, None], pca.axes[pca.k :]])
+    pca.axes[: pca.k] *= signs[:, None]
     preimage = pca.preimage and replace(pca.preimage, anchors=pca.preimage.anchors * signs)
-    return replace(pca, axes=axes, preimage=preimage)
+    return replace(pca, preimage=preimage)
 
 
 def principal_angles(pca: Pca, parent: Pca) -> Array:

@@ -15,6 +15,7 @@ from monitor.pca.kernel import KernelMap, PreImage, default_gamma
 from monitor.pca.moments import Moments
 from monitor.pca.outliers import sample_size, screen_outliers
 from monitor.pca.pca import Pca
+from monitor.pca.subset import Subset
 from monitor.pca.threads import at_once, side_by_side
 
 KERNEL_ROWS = 20_000
@@ -29,7 +30,7 @@ class Training:
 
     def __init__(
         self,
-        parts: Sequence[Array],
+        parts: Sequence[Subset],
         named: Mask,
         recipe: ModelConfig,
         stream: Iterable[tuple[int, Array]] | None = None,
@@ -37,7 +38,7 @@ class Training:
         self.recipe = recipe
         self.standardised = named if recipe.scale == "auto" else np.full(len(named), recipe.scale == "standard")
         size, wanted = sum(map(len, parts)), sample_size(len(named))
-        self.glimpse = np.concatenate([sample(part, -(-wanted * len(part) // size)) for part in parts])
+        self.glimpse = reduce(add, (part.sample(-(-wanted * len(part) // size)) for part in parts)).array()
         self.solver = recipe.solver
         if self.solver == "auto":
             from_sums = stream is not None or recipe.kernel == "rbf"
@@ -47,9 +48,10 @@ class Training:
         self.parts = [self._tame(part, count=stream is None) for part in parts]
         origin = self._origin()
         self._sums = [Moments.empty(origin, self._from_sums(self.solver)) for _ in parts]
-        tamed = enumerate(self.parts) if stream is None else ((i, self._tame(rows, count=True)) for i, rows in stream)
-        for index, rows in tamed:
-            self._sums[index].add(rows)
+        streamed = ((index, self._tame(Subset.of(rows), count=True)) for index, rows in stream or ())
+        for index, part in enumerate(self.parts) if stream is None else streamed:
+            for rows in part.blocks():
+                self._sums[index].add(rows)
         self.total = reduce(add, self._sums)
         self.varying = self.total.deviation > 8 * np.finfo(float).eps * np.abs(self.total.mean)
         self.constant = ~self.varying & (named | self.standardised)
@@ -60,26 +62,29 @@ class Training:
     def _from_sums(self, solver: Solver) -> bool:
         return solver == "covariance" and self.recipe.kernel == "linear"
 
-    def _tame(self, rows: Array, count: bool) -> Array:
-        if not self.recipe.robust or not (wild := self.screen.wild(rows)).any():
-            return rows
-        if count:
-            np.add.at(self.wild_cells, self.screen.offsets(rows[wild]).argmax(axis=1), 1)
-        return rows[~wild]
+    def _tame(self, part: Subset, count: bool) -> Subset:
+        if not (self.recipe.robust and len(part)):
+            return part
+        wild = np.concatenate([self.screen.wild(rows) for rows in part.blocks()])
+        for rows in part.where(wild).blocks() if count else ():
+            np.add.at(self.wild_cells, self.screen.offsets(rows).argmax(axis=1), 1)
+        return part.where(~wild)
 
     def _origin(self) -> Array:
         """A point near the mean; the mean itself if cells are missing, since they count as the origin."""
         sums = Moments.empty(self.screen.median.astype(float), products=False)
-        if any(np.isnan(part.sum()) for part in self.parts):
-            for part in self.parts:
-                sums.add(part)
+        whole = reduce(add, self.parts)
+        if any(np.isnan(rows.sum()) for rows in whole.blocks()):
+            for rows in whole.blocks():
+                sums.add(rows)
         return sums.origin + sums.total / np.maximum(sums.observed, 1)
 
     def rows(self, without: int | None = None, limit: int | None = None) -> Array:
         """The rows in memory, less the wild ones, or a seeded sample of them."""
         parts = [part for index, part in enumerate(self.parts) if index != without]
         size = max(sum(map(len, parts)), 1)
-        return np.concatenate([sample(part, (limit or size) * len(part) // size, self.recipe.seed) for part in parts])
+        samples = (part.sample((limit or size) * len(part) // size, self.recipe.seed) for part in parts)
+        return reduce(add, samples).array()
 
     @property
     def fewest_rows(self) -> int:
@@ -106,14 +111,18 @@ class Training:
     def fit(self, k: int) -> Pca:
         known = self.solver not in solvers.TRUNCATED and k <= len(self.exact.axes)
         pca = replace(self.exact, k=k) if known else self._fit(k, None, self.solver)
-        pca = replace(pca, axes=solvers.pin_signs(pca.axes))
+        solvers.pin_signs(pca.axes)
         if pca.kernel is None:
             return pca
         rows = self.rows(limit=KERNEL_ROWS)
         return replace(pca, preimage=PreImage.learn(pca.scores(rows), pca.scaled(rows), self.recipe.landmarks))
 
     def fit_without(self, part: int, k: int) -> Pca:
-        return self._fit(k, part, self.solver)
+        """The last use of that part's fit, which is then forgotten."""
+        pca = self._fit(k, part, self.solver)
+        if self._from_sums(self.solver):
+            self._all_at_once.pop(part, None)
+        return pca
 
     def _preparation(self, sums: Moments) -> Pca:
         """A model that centres and scales, and has no axes yet."""
@@ -127,7 +136,7 @@ class Training:
         return self.recipe.gamma or default_gamma(self._preparation(self.total).scaled(self.rows(limit=4096)))
 
     def _fit(self, k: int, without: int | None, solver: Solver) -> Pca:
-        if self._from_sums(solver) and self._all_at_once:
+        if self._from_sums(solver) and without in self._all_at_once:
             return replace(self._all_at_once[without], k=k)
         return self._solve(k, without, solver)
 
@@ -151,9 +160,9 @@ class Training:
             return pca
         if self._from_sums(solver):
             covariance = sums.covariance(pca.scale)
-            spectrum = solvers.decompose(
-                covariance if self.varying.all() else covariance[self.varying][:, self.varying]
-            )
+            if not self.varying.all():
+                covariance = covariance[np.ix_(self.varying, self.varying)]
+            spectrum = solvers.decompose(covariance)
         else:
             spectrum = solvers.solve(pca.scaled(self.rows(without))[:, self.varying], solver, k + 1, self.recipe.seed)
         eigenvalues, axes = solvers.widen(spectrum, self.varying)

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.arrays import Array, sample, squared_lengths
+from monitor.arrays import Array, squared_lengths
 from monitor.errors import InputError
 from monitor.pca.fit import Training
 from monitor.pca.pca import Pca
 from monitor.pca.projection import whitening
 from monitor.pca.recall import nearest, recall_at_10
 from monitor.pca.solvers import rank
+from monitor.pca.subset import Subset
 
 DEFAULT_SHARE = 0.95
 NARROW = 20
@@ -93,7 +94,7 @@ def _elbow(eigenvalues: Array) -> int:
     return max(int(np.argmax(chord - eigenvalues)), 1)
 
 
-def _newest_held_out(training: Training) -> tuple[Pca, Array]:
+def _newest_held_out(training: Training) -> tuple[Pca, Subset]:
     last = len(training.parts) - 1
     pca = training.exact_without(last)
     if not len(training.parts[last]) or not pca.total_variance:
@@ -103,7 +104,7 @@ def _newest_held_out(training: Training) -> tuple[Pca, Array]:
 
 def _for_error(training: Training, share: float) -> Choice:
     pca, rows = _newest_held_out(training)
-    embedded, outside = pca.embed(sample(rows, 10_000))
+    embedded, outside = pca.embed(rows.sample(10_000).array())
     total = squared_lengths(embedded).sum() + (0 if outside is None else outside.sum())
     left = total - np.cumsum(((embedded @ pca.components.T) ** 2).sum(axis=0))
     return _fewest(pca.k, lambda k: left[k - 1] <= share * total, f"a held-out error of {100 * share:g}%")
@@ -111,7 +112,7 @@ def _for_error(training: Training, share: float) -> Choice:
 
 def _for_recall(training: Training, recall: float) -> Choice:
     pca, rows = _newest_held_out(training)
-    raw = sample(rows, 500), training.rows(len(training.parts) - 1, 10_000)
+    raw = rows.sample(500).array(), training.rows(len(training.parts) - 1, 10_000)
     truth = nearest(*map(pca.scaled, raw))
     queries, corpus = (_projections(pca, part, training.recipe.whiten) for part in raw)
     goal = f"a held-out recall@10 of {recall:g}"

@@ -1,6 +1,6 @@
 """A fitted PCA: preparation, an optional kernel map, and axes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from monitor.pca.kernel import KernelMap, PreImage
 # A constant that was stored in single precision and arrives in double has not changed, and nor has a rounded zero.
 _RELATIVE_ROUNDING = 1.2e-7
 _ABSOLUTE_ROUNDING = 1e-15
+WIDE = 2048  # features, beyond which the axes are most of a process's memory
+NO_BAND = (0, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +19,7 @@ class Pca:
     """`axes` has the kept eigenvectors first, then every discarded one that the solver gave.
 
     A truncated solver, or fewer rows than features, leaves it short of square. The directions that are not listed
-    then share `total_variance - eigenvalues.sum()`.
+    then share `total_variance - eigenvalues.sum()`. A `compact` one also lacks the axes of some eigenvalues.
     """
 
     mean: Array  # (width,)
@@ -29,6 +31,19 @@ class Pca:
     k: int
     kernel: KernelMap | None = None
     preimage: PreImage | None = None
+    omitted: tuple[int, int] = NO_BAND  # the span of `eigenvalues` whose axes are left out
+
+    @property
+    def wide(self) -> bool:
+        return self.kernel is None and len(self.mean) > WIDE
+
+    def compact(self, band: tuple[int, int]) -> "Pca":
+        """A wide PCA in float32, in which its rows are scored, and without the axes of a discarded band."""
+        if not self.wide or (self.axes.dtype == np.float32 and self.axes.flags.aligned):
+            return self
+        start, stop = band if band[0] >= self.k and self.omitted == NO_BAND else NO_BAND
+        axes = np.concatenate([self.axes[:start], self.axes[stop:]], dtype=np.float32)
+        return replace(self, axes=axes, omitted=max(self.omitted, (start, stop)))
 
     @property
     def components(self) -> Array:

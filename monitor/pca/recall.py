@@ -11,10 +11,12 @@ NEIGHBOURS = 10
 def nearest(queries: Array, corpus: Array) -> NDArray[np.intp]:
     """For each query, the indices of its ten nearest corpus rows by Euclidean distance, in no order."""
     count, centre = min(NEIGHBOURS, len(corpus)), corpus.mean(axis=0)
-    corpus = corpus - centre
     found = np.empty((len(queries), count), dtype=np.intp)
     for block in blocks(len(queries), len(corpus)):
-        distances = squared_distances(queries[block] - centre, corpus)
+        asked = queries[block] - centre
+        distances = np.empty((len(asked), len(corpus)), asked.dtype)
+        for part in blocks(*corpus.shape):
+            distances[:, part] = squared_distances(asked, corpus[part] - centre)
         found[block] = np.argpartition(distances, count - 1, axis=1)[:, :count]
     return found
 

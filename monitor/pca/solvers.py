@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.arrays import Array, Mask
+from monitor.arrays import Array, Mask, blocks
 from monitor.config.model import Solver
+from monitor.pca.pca import WIDE
 
 TRUNCATED = ("randomized", "arpack")
 _OVERSAMPLING = 20
@@ -23,7 +24,13 @@ def exact_solver(rows: int, width: int) -> Solver:
 
 
 def decompose(covariance: Array) -> Spectrum:
-    eigenvalues, vectors = np.linalg.eigh(covariance)
+    """It may overwrite the matrix."""
+    if len(covariance) > WIDE:  # numpy would make two more copies of it, and scipy is slow to import
+        from scipy.linalg import eigh
+
+        eigenvalues, vectors = eigh(covariance.T, overwrite_a=True, check_finite=False, driver="evd")
+    else:
+        eigenvalues, vectors = np.linalg.eigh(covariance)
     # In C order, as a stored model has them: BLAS rounds differently in the other.
     return Spectrum(np.maximum(eigenvalues[::-1], 0), np.ascontiguousarray(vectors.T[::-1]))
 
@@ -70,12 +77,12 @@ def widen(spectrum: Spectrum, varying: Mask) -> Spectrum:
     return Spectrum(np.pad(spectrum.eigenvalues, (0, len(fixed))), axes)
 
 
-def pin_signs(axes: Array) -> Array:
+def pin_signs(axes: Array) -> None:
     """Makes each axis's largest loading positive; of loadings that tie, the first."""
-    sizes = np.abs(axes)
-    largest = (sizes >= (1 - 1e-7) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
-    signs: Array = np.sign(axes[np.arange(len(axes)), largest])
-    return axes * signs[:, None]
+    for block in blocks(*axes.shape):
+        part, sizes = axes[block], np.abs(axes[block])
+        largest = (sizes >= (1 - 1e-7) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
+        part *= np.sign(part[np.arange(len(part)), largest])[:, None]
 
 
 def rank(eigenvalues: Array) -> int:

@@ -7,10 +7,13 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from monitor.memory import return_freed
+
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 _NARROWEST = 256
+_LARGE = 768  # a width from which what the allocator keeps is worth the page faults of returning it
 _MOST_CELLS = 5 << 20  # in the square matrices of all the jobs at once; a job takes several times its own
 
 
@@ -33,7 +36,14 @@ def at_once(width: int) -> int:
 
 def side_by_side(work: Callable[[_Item], _Result], items: Iterable[_Item], width: int) -> list[_Result]:
     """For jobs on square matrices of this width."""
-    return in_threads(work, items, at_once(width))
+
+    def job(item: _Item) -> _Result:
+        result = work(item)
+        if width >= _LARGE:
+            return_freed()
+        return result
+
+    return in_threads(job, items, at_once(width))
 
 
 def in_threads(work: Callable[[_Item], _Result], items: Iterable[_Item], most: int = 3) -> list[_Result]:

@@ -9,6 +9,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from monitor.detection.verdict import Verdict
+from monitor.memory import return_freed
 from monitor.model.detector import judge
 from monitor.model.model import Model
 from monitor.model.refit import refit
@@ -106,7 +107,7 @@ class RefitPipeline:
 
     @cached_property
     def _read(self) -> RefitSample:
-        self._observer.step("reading rows back")
+        self._step("reading rows back")
         models = self._parent, self._anchor
         return sample_refit_rows(
             self._readback, self._settings, *models, self._spec, self._state, self._observer.progress
@@ -129,8 +130,13 @@ class RefitPipeline:
     @cached_property
     def _stored(self) -> dict[str, recall_gate.StoredSample]:
         earlier = partial(earlier_rows, self._readback, self._settings, self._parent, self._state, self._read.ranges)
-        features, step = self._parent.features, self._observer.step
+        features, step = self._parent.features, self._step
         return recall_gate.sample_targets(self._targets, features, len(self._live), earlier, step)
+
+    def _step(self, text: str) -> None:
+        """One step's many small arrays leave holes that the next step's large ones do not fit."""
+        return_freed()
+        self._observer.step(text)
 
     def _quality(self) -> Gate:
         read, settings = self._read, self._settings
@@ -158,7 +164,7 @@ class RefitPipeline:
     def _fit(self) -> tuple[Model, tuple[Gate, ...]]:
         live, components = self._live, self._spec.components or self._settings.refit.components
         stored = recall_gate.mix(self._stored, len(live))
-        self._observer.step(f"fitting on {len(live):,} live rows")
+        self._step(f"fitting on {len(live):,} live rows")
         candidate = refit(
             self._parent, live, stored, ranges=self._read.ranges, anchor=self._anchor, components=components
         )
@@ -166,7 +172,7 @@ class RefitPipeline:
 
     def _check(self, candidate: Model) -> tuple[Gate, ...]:
         parent, held_out, settings, stored = self._parent, self._read.held_out, self._settings, self._stored
-        self._observer.step("checking the candidate")
+        self._step("checking the candidate")
         found = (
             gates.better(candidate, parent, held_out, self._spec.trigger, settings.detect),
             gates.sensitive_enough(candidate, self._anchor, settings),

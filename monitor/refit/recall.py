@@ -27,7 +27,9 @@ class Search:
 
     def recall(self, queries: Matrix, corpus: Matrix) -> float:
         """The share of the true neighbours that these projections of the queries and the corpus find."""
-        return recall_at_10(self._truth, *_as_euclidean(queries, corpus, self.metric))
+        if self.metric != "l2":
+            queries, corpus = _as_euclidean(queries.astype(np.float64), corpus.astype(np.float64), self.metric)
+        return recall_at_10(self._truth, queries, corpus)
 
     @cached_property
     def _truth(self) -> NDArray[np.intp]:
@@ -46,10 +48,9 @@ def split(rows: Matrix) -> tuple[Matrix, Matrix]:
 
 
 def _as_euclidean(queries: Matrix, corpus: Matrix, metric: Metric) -> tuple[Matrix, Matrix]:
-    """Vectors whose Euclidean neighbours are the given ones' neighbours by the metric."""
+    """Vectors whose Euclidean neighbours are the given ones' neighbours by the metric. It may overwrite those."""
     if metric == "l2":
         return queries, corpus
-    queries, corpus = queries.astype(np.float64), corpus.astype(np.float64)
     if metric == "cosine":
         return _unit(queries), _unit(corpus)
     # One more coordinate gives every row of the corpus the same length, so that only the inner product differs.
@@ -59,4 +60,5 @@ def _as_euclidean(queries: Matrix, corpus: Matrix, metric: Metric) -> tuple[Matr
 
 def _unit(rows: Matrix) -> Matrix:
     lengths = np.sqrt(squared_lengths(rows))[:, None]
-    return rows / np.where(lengths > 0, lengths, 1)
+    rows /= np.where(lengths > 0, lengths, 1)
+    return rows

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.detection.verdict import State
+from monitor.memory import return_freed
 from monitor.model.model import Model
 from monitor.refit.changepoint import last_change_point, trending
 from monitor.refit.gates import windows
@@ -60,6 +61,7 @@ def read_eligible(
     ranges = latest if _bounded(spec) or size(latest) == min(size(ranges), limit) else newest(replay, ranges, limit)
     total = min(size(ranges), limit)
     rows, origins = readback.decode(model.features, _read(replay, ranges, limit), lambda done: progress(done, total))
+    return_freed()
     # Offsets that hold no row, such as transaction markers, are excused once there is no room to read more.
     if len(rows) < (least if total < limit else least // 4):
         raise TooFewRows(len(rows), spec, settings, bool(state.ignored))

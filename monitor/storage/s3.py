@@ -24,6 +24,7 @@ _T = TypeVar("_T")
 
 _REPEATS = 8
 _REPEAT_SECONDS = 2
+_PIECE_BYTES = 1 << 20
 
 
 class Bucket:
@@ -56,7 +57,15 @@ class Bucket:
 
     def fetch(self, key: str, options: "GetOptions") -> bytes:
         with self._failing("read", key):
-            return bytes(self._store.get(self._path(key), options=options).bytes())
+            reply, data = self._store.get(self._path(key), options=options), io.BytesIO()
+            # In pieces, into a buffer that becomes the result, so that a large object is never held twice.
+            if size := reply.range[1] - reply.range[0]:
+                data.seek(size - 1)
+                data.write(b"\0")
+                data.seek(0)
+            data.writelines(reply.stream(_PIECE_BYTES))
+            data.truncate()
+            return data.getvalue()
 
     def open(self, key: str) -> BinaryIO:
         if info := self.info(key):

@@ -11,6 +11,7 @@ from monitor.detection.signals.base import Tolerance
 from monitor.errors import InputError
 from monitor.model.fit import fit, fit_tables
 from monitor.pca.fit import Training
+from monitor.pca.subset import Subset
 from monitor.pca.threads import at_once
 from tests.support.factors import factor_rows, in_chunks, named
 
@@ -73,7 +74,7 @@ def test_tables_that_cannot_be_read_twice_are_refused():
 @pytest.mark.parametrize("solver", ["covariance", "full"])
 def test_a_fold_fit_never_saw_its_fold(solver):
     parts = np.split(factor_rows(500) + np.arange(500)[:, None] / 100, 5)
-    pca = Training(parts, np.zeros(10, bool), ModelConfig(solver=solver)).fit_without(1, 3)
+    pca = Training(list(map(Subset.of, parts)), np.zeros(10, bool), ModelConfig(solver=solver)).fit_without(1, 3)
     oracle = PCA().fit(np.vstack(parts[:1] + parts[2:]))
     assert_allclose(pca.mean, oracle.mean_)
     assert_allclose(pca.eigenvalues, oracle.explained_variance_)

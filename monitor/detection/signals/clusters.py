@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import field
 from numpy.typing import NDArray
 
-from monitor.arrays import Array, blocks, sample
+from monitor.arrays import Array, blocks
 from monitor.detection.columns import vector_columns
 from monitor.detection.share_limits import Shares
 from monitor.detection.signals.base import Normal, Statistic, Suspect
@@ -15,6 +15,7 @@ from monitor.detection.signals.share_signal import UNMEASURED, ShareSignal, Shar
 from monitor.detection.stored import Stored
 from monitor.detection.window import Window
 from monitor.pca.kmeans import kmeans, nearest_centre
+from monitor.pca.subset import Subset
 from monitor.schema.rows import Rows
 from monitor.wording import percent
 
@@ -35,14 +36,17 @@ class Centres(Stored, frozen=True):
 
     @classmethod
     def find(cls, normal: Normal, span: slice) -> Self:
-        pca, values = normal.pca, sample(normal.rows.values, _MOST_ROWS)[:, span]
+        pca, rows = normal.pca, Subset.of(normal.rows.values[:, span]).sample(_MOST_ROWS)
         mean = pca.mean[span]
-        centred = np.nan_to_num(values - mean.astype(values.dtype))
-        unit = float(np.quantile(np.abs(centred).max(axis=1), 0.9)) or 1.0
-        centred = (centred / unit).clip(-10, 10).astype(np.float32)
+        centred = rows.array()
+        centred -= mean.astype(centred.dtype)
+        centred[np.isnan(centred)] = 0
+        unit = float(np.quantile(np.maximum(centred.max(axis=1), -centred.min(axis=1)), 0.9)) or 1.0
+        centred /= unit
+        centred = centred.clip(-10, 10, out=centred).astype(np.float32, copy=False)
         axes = np.eye(len(mean)) if pca.kernel or len(mean) <= _AXES else np.linalg.qr(pca.axes[:_AXES, span].T)[0].T
         axes = axes.astype(np.float32)
-        count = min(CLUSTERS, len(values) // _ROWS_PER_CLUSTER)
+        count = min(CLUSTERS, len(rows) // _ROWS_PER_CLUSTER)
         return cls((span.start, span.stop), mean, unit, kmeans(centred @ axes.T, count) @ axes)
 
     def assign(self, values: Array) -> NDArray[np.intp]:

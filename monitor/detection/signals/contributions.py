@@ -1,7 +1,7 @@
 """Reconstruction-based contributions (Alcala and Qin): which features a rise in the row statistics comes from."""
 
 from collections.abc import Collection, Iterator
-from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,6 +16,8 @@ _SHOW_SPREAD = 8  # rows
 _MOVED = 0.0625
 # One value of a wide vector is named if it has this share of the vector's contributions. In a new topic none has 5%.
 _DOMINANT = 0.2
+# Several signals ask about the same window. Holding it would keep its model alive after the pin has moved.
+_EXCESSES = WeakKeyDictionary[Window, Array]()
 
 
 def contributions(window: Window, named: Collection[str], vectors: str = "is unlike training") -> Iterator[Suspect]:
@@ -23,7 +25,9 @@ def contributions(window: Window, named: Collection[str], vectors: str = "is unl
     names, (shift, spread, _) = window.features.names, window.movement
     moved = shift**2 + (spread - 1) ** 2 * (window.present >= _SHOW_SPREAD)
     # Correlated features can be equally far from their predictions. Of those, the one that moved is to blame.
-    weight = _excess(window) * (0.05 + moved / (1 + moved))
+    if window not in _EXCESSES:
+        _EXCESSES[window] = _excess(window)
+    weight = _EXCESSES[window] * (0.05 + moved / (1 + moved))
     top = float(weight.max())
     for name, span in wide_vectors(window.features).items():
         whole = float(weight[span].sum())
@@ -43,7 +47,6 @@ def contributions(window: Window, named: Collection[str], vectors: str = "is unl
         yield Suspect(names[i], float(weight[i] / top * max(moved[guilty].max(), _MOVED)), _describe(window, i))
 
 
-@lru_cache(maxsize=1)  # several signals ask about the same window
 def _excess(window: Window) -> Array:
     """Each feature's mean squared conditional residual, beyond the 1 that is normal."""
     statistics, profile, values = window.statistics, window.profile, window.sample[0].values

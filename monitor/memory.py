@@ -1,7 +1,8 @@
-"""Keeps the watcher's memory flat under glibc's allocator. Other allocators are left as they are."""
+"""Keeps a process's memory flat where its allocators would hold on to what it has freed."""
 
 import ctypes
 import platform
+import sys
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # from malloc.h
 
@@ -21,6 +22,8 @@ def use_one_heap() -> None:
 
 
 def return_freed() -> None:
-    """Give the free pages in the heap back to the system."""
+    """Give the free pages in the heap, and those of Arrow's own allocator, back to the system."""
+    if pool := getattr(sys.modules.get("pyarrow"), "default_memory_pool", None):
+        pool().release_unused()
     if _glibc:
         _glibc.malloc_trim(0)
