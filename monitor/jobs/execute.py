@@ -72,7 +72,7 @@ class Execution:
             )
         reprojector = Reprojector(lease, job.id, targets)
         if job.spec.kind == "sync" and job.parent:
-            pin, horizon = self._state().projected_as(job.parent), lease.patiently(self._horizon)
+            pin, horizon = self._state().projected_as(job.parent), lease.with_retries(self._horizon)
             horizon = reprojector.upkeep(pin, job.spec.targets, horizon, self._settings.refit.sync_every)
             lease.commit(partial(state_machine.synced, epoch=lease.epoch, horizon=horizon))
         elif version := job.candidate or self._make_candidate(targets):
@@ -94,7 +94,7 @@ class Execution:
             lease.commit(partial(state_machine.finish, epoch=lease.epoch, targets=targets, approved=approved))
 
     def _state(self) -> LedgerState:
-        return self._lease.patiently(self._lease.state)
+        return self._lease.with_retries(self._lease.state)
 
     def _horizon(self) -> float:
         """A person's sync trusts the clock, since it may be all that ever runs on this store."""
@@ -108,7 +108,7 @@ class Execution:
         from monitor.refit.pipeline import Declined, Deferred  # the solvers are slow to import, and a sync needs none
 
         lease, state = self._lease, self._state()
-        result = lease.patiently(partial(self._attempt, state, targets))
+        result = lease.with_retries(partial(self._attempt, state, targets))
         if isinstance(result, Deferred):
             lease.commit(partial(state_machine.defer, epoch=lease.epoch, offsets=result.offsets))
             return None
@@ -133,8 +133,8 @@ class Execution:
         job, lease, store, existing = self._job, self._lease, self._store, passed.candidate.version
         return_freed()
         lease.step("storing the candidate")
-        version = existing or lease.patiently(partial(store.add_version, passed.candidate))
-        record = lease.patiently(partial(store.describe, version, state))
+        version = existing or lease.with_retries(partial(store.add_version, passed.candidate))
+        record = lease.with_retries(partial(store.describe, version, state))
         if job.spec.kind == "accept" and not existing and state.generations(state.pin):
             record = replace(record, shares=state.projected_as(store.pin(state)))
         alerting_since = None

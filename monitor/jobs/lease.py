@@ -98,9 +98,9 @@ class Lease:
         return state
 
     def commit(self, transition: Transition) -> None:
-        self.patiently(lambda: self.store.ledger.append(transition))
+        self.with_retries(lambda: self.store.ledger.append(transition))
 
-    def patiently(self, action: Callable[[], _T]) -> _T:
+    def with_retries(self, action: Callable[[], _T]) -> _T:
         """Wait out an outage, within a bound. The action must be safe to repeat."""
         waited, wait, step = 0.0, 0.25, self._step
         while True:

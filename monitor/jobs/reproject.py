@@ -16,7 +16,7 @@ class Reprojector:
         self._lease = lease
         self._store = lease.store
         self._targets = targets
-        store_id = lease.patiently(lease.state).store_id
+        store_id = lease.with_retries(lease.state).store_id
         self._fence = Fence(store_id, job, lease.epoch, lease.check, lease.progress)
 
     def build(self, version: str) -> None:
@@ -35,34 +35,34 @@ class Reprojector:
             try:
                 if names is None or target.name in names:
                     self._sync(target, pin)
-                self._lease.patiently(partial(self._publish, target, pin))
+                self._lease.with_retries(partial(self._publish, target, pin))
             except (state_machine.LeaseLost, Stopped):
                 raise
             except DriftmonError as error:
                 failures.append(str(error) if repr(target.name) in str(error) else f"target {target.name!r}: {error}")
         if failures:
             raise Refused("; ".join(failures))
-        swept = self._lease.patiently(self._lease.state).swept
+        swept = self._lease.with_retries(self._lease.state).swept
         if names and 0 <= horizon - swept < sweep_every:
             return swept
         self._lease.step("removing old generations")
         self._lease.commit(partial(state_machine.retire, epoch=self._lease.epoch, horizon=horizon))
-        self._lease.patiently(partial(self._sweep, horizon))
+        self._lease.with_retries(partial(self._sweep, horizon))
         return horizon
 
     def _sync(self, target: Target, version: str) -> None:
         lease, store = self._lease, self._store
         lease.step(f"projecting {target.name} with {version}")
-        state = lease.patiently(lease.state)
+        state = lease.with_retries(lease.state)
         ref = before = state.generations(version).get(target.name)
-        previous = lease.patiently(partial(store.generations.get, before)) if before else None
-        model = lease.patiently(partial(store.model, state.projected_as(version), state))
+        previous = lease.with_retries(partial(store.generations.get, before)) if before else None
+        model = lease.with_retries(partial(store.model, state.projected_as(version), state))
         began = store.clock()
-        generation = lease.patiently(partial(target.sync, model, previous, self._fence))
+        generation = lease.with_retries(partial(target.sync, model, previous, self._fence))
         if not ref or generation != previous:
-            ref = lease.patiently(lambda: store.generations.add(generation, before, lease.epoch, store.clock()))
+            ref = lease.with_retries(lambda: store.generations.add(generation, before, lease.epoch, store.clock()))
             lease.commit(partial(state_machine.built, epoch=lease.epoch, version=version, target=target.name, ref=ref))
-        lease.patiently(partial(self._record, ref, began))
+        lease.with_retries(partial(self._record, ref, began))
 
     def _record(self, ref: GenerationRef, began: float) -> None:
         versions, notes = self._lease.state().versions.values(), self._store.notes
