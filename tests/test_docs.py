@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import tomllib
 
 import msgspec
 import pytest
@@ -58,3 +59,10 @@ def test_the_make_targets_that_the_manual_names_exist():
     targets = set(re.findall(r"(?m)(?:`|^)make ([a-z-]+)", MANUAL))
     assert "test" in targets
     subprocess.run(["make", "--dry-run", *targets], cwd=ROOT, check=True, capture_output=True)
+
+
+def test_the_images_the_chart_and_the_changelog_name_the_release():
+    release = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    text = MANUAL + "".join(path.read_text() for path in (ROOT / "deploy").rglob("*.yaml"))
+    assert set(re.findall(r"(?m)(?:driftmon:|^version: |^appVersion: )(\d+\.\d+\.\d+)", text)) == {release}
+    assert f"\n## {release}" in (ROOT / "CHANGELOG.md").read_text()

@@ -35,7 +35,7 @@ def test_the_demo_runs_as_installed(tmp_path, package):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
     pip = [sys.executable, "-m", "pip", "--python", tmp_path / "env/bin/python", "install", "--no-compile"]
     run_installer(*pip, "-c", ROOT / "requirements/runtime.txt", package(tmp_path))
-    for command in ["demo"], ["fit", "a.csv"], ["report"]:
+    for command in ["--version"], ["demo"], ["fit", "a.csv"], ["report"]:
         (tmp_path / "a.csv").write_text("x,y\n-3,9\n-1,7\n1,13\n3,11\n")
         done = subprocess.run([tmp_path / "env/bin/driftmon", *command], cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr

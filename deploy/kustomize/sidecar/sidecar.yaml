@@ -12,7 +12,7 @@ spec:
         # It has no probes: a startup probe would hold the application back, and a failed readiness or liveness probe
         # would make the pod unready.
         - name: driftmon
-          image: driftmon:0.1.0
+          image: driftmon:0.2.0
           restartPolicy: Always
           command: [driftmon-sidecar]
           args: [--set, "http.listen=0.0.0.0:9464", --set, refit.runner=worker]

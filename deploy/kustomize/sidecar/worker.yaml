@@ -21,7 +21,7 @@ spec:
       enableServiceLinks: false
       containers:
         - name: driftmon
-          image: driftmon:0.1.0
+          image: driftmon:0.2.0
           args: [worker]
           env:
             - {name: DRIFTMON_CONFIG, value: /etc/driftmon/config.yaml}
