@@ -185,6 +185,9 @@ class _Frame:
         self._at += len(part)
         return part if count is None else bytes(part)
 
+    def tell(self) -> int:
+        return self._at
+
     def seek(self, at: int) -> None:
         self._at = at
 
