@@ -11,7 +11,20 @@ import time
 from importlib import import_module
 from pathlib import Path
 
-PARTS = ("watching", "live", "footprint", "sizing", "many", "reproject", "recall", "files", "logs", "commands")
+PARTS = (
+    "watching",
+    "live",
+    "footprint",
+    "sizing",
+    "many",
+    "reproject",
+    "recall",
+    "files",
+    "free_text",
+    "transform",
+    "logs",
+    "commands",
+)
 # These override the library's own choice for the processor. They are removed for both sides, before numpy loads.
 BLAS_OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "OPENBLAS_NUM_THREADS")
 
