@@ -13,10 +13,12 @@ _Element = TypeVar("_Element", bound=np.generic)
 
 _BLOCK_CELLS = 1 << 18
 _BLOCK_ROWS = 1024
+_MOST_CELLS = 1 << 21  # in a block of very wide rows
 
 
 def blocks(rows: int, width: int) -> Iterator[slice]:
-    step = max(_BLOCK_CELLS // max(width, 1), _BLOCK_ROWS)
+    width = max(width, 1)
+    step = max(_BLOCK_CELLS // width, min(_BLOCK_ROWS, _MOST_CELLS // width), 1)
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 

@@ -1,5 +1,6 @@
 """`driftmon fit` and `driftmon import`: the commands that add a model to the store."""
 
+import logging
 import textwrap
 import time
 from dataclasses import replace
@@ -20,6 +21,8 @@ from monitor.wording import listed
 
 if TYPE_CHECKING:
     from monitor.model.model import Model
+
+log = logging.getLogger(__name__)
 
 _UNSEEN = "`error` stays inside its limit, so only `shifted` can follow"
 
@@ -140,12 +143,15 @@ def _recipe(configured: ModelConfig, lists: dict[str, _Columns], **options: obje
 
 
 def _add(config: Config, model: "Model", promote: bool, reason: str | None, as_json: bool) -> None:
+    from monitor.cli.checks.memory import memory_advice
     from monitor.jobs.adopt import add_model
     from monitor.model.summary import summary
     from monitor.store.store import Store
 
     store, origin = Store(config.store), model.provenance
     reason = reason or f"{origin.origin} from {origin.source}"
+    for advice in memory_advice(model, config):  # before a pin can reach the watchers
+        log.warning("%s", advice)
     with ProgressBar() as progress:
         version = add_model(store, config, model, promote=promote, reason=reason, report=progress.job)
     facts = summary(replace(model, version=version), config.window, config.detect)

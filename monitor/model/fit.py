@@ -1,5 +1,6 @@
 """Fitting a first model, from tables or from Python."""
 
+import logging
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -12,12 +13,15 @@ from monitor.detection.calibration import calibrate
 from monitor.errors import InputError
 from monitor.model import assemble
 from monitor.model.model import Model, Provenance
+from monitor.model.sizing import shortfall, worker_bytes
 from monitor.model.training_set import MEMORY_CELLS, Tables, TrainingSet
 from monitor.pca.diagnostics import diagnose
 from monitor.pca.n_components import ScoreTarget, choose, for_score
 from monitor.pca.solvers import rank
 from monitor.schema.features import Features
 from monitor.schema.python_data import Data, as_table
+
+log = logging.getLogger(__name__)
 
 
 def fit(
@@ -89,6 +93,9 @@ def fit_tables(
     streams = recipe.solver in ("auto", "covariance") and target is None
     training_set = TrainingSet(tables, recipe, memory_cells if streams else None)
     features, rows = training_set.roles.features, training_set.rows
+    # Said first, since a fit that passes its limit is killed without a word.
+    if advice := shortfall("worker", worker_bytes(features, recipe, training_set.count, len(rows))):
+        log.warning("This is a large fit. %s", advice)
     training = assemble.train(features, rows, recipe, stream=training_set.stream())
     if target:
         given = training_set.as_given

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from monitor.cli.checks.finding import Check, Finding, attempt
+from monitor.cli.checks.memory import memory_advice
 from monitor.cli.checks.source import check_source
 from monitor.config.load import ConfigFile
 from monitor.config.root import Config
@@ -23,7 +24,7 @@ def findings(file: ConfigFile, replicas: int | None = None) -> Iterator[Finding]
     store, state = (yield from attempt("store", _store(config.store))) or (None, LedgerState())
     model = None
     if store:
-        model = yield from attempt("model", _model(config.hold_version, store, state))
+        model = yield from attempt("model", _model(config, store, state))
     else:
         yield Finding("model", "skipped", "the store cannot be read")
     yield from attempt("source", check_source(config, model, state.store_id, replicas))
@@ -51,13 +52,14 @@ def _writable(folder: Path) -> bool:
     return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
 
 
-def _model(held_version: str | None, store: Store, state: LedgerState) -> Check[Model]:
-    model = store.model(held_version or store.pin(state), state)
-    held = " (held by `hold_version`)" if held_version else ""
+def _model(config: Config, store: Store, state: LedgerState) -> Check[Model]:
+    model = store.model(config.hold_version or store.pin(state), state)
+    held = " (held by `hold_version`)" if config.hold_version else ""
     size = f"{model.features.width:,} features, k = {model.k}, fitted on {model.provenance.rows:,} rows"
     yield Finding("model", "ok", f"{model.version}{held}: {size}")
-    if store.artefact_format(str(model.version)) == 1:
+    if format_1 := store.artefact_format(str(model.version)) == 1:
         yield Finding("signals", "warning", f"{model.version} {ADVICE}")
+    yield from (Finding("memory", "warning", advice) for advice in memory_advice(model, config, format_1))
     return model
 
 
