@@ -1,9 +1,6 @@
 """The peak memory of each process through a drift: the figures that the limits in deploy/ rest on."""
 
-import json
 import os
-import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -14,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bench.speed.backlog import ROWS_A_SECOND, until_read
+from bench.speed.backlog import ROWS_A_SECOND, rows_read, until_read
 from bench.speed.report import print_table
-from bench.speed.rows import COMPONENTS, VECTOR, WIDEST_OBJECT
+from bench.speed.rows import VECTOR, WIDEST_OBJECT
 from bench.speed.stopwatch import memory
+from bench.speed.timing import time_driftmon
 from monitor.config.root import Config
 from monitor.refit.settings import LoopSettings
 from monitor.store.store import Store
@@ -58,28 +56,24 @@ def _measure(width: int, folder: Path, broker: Broker, store: str) -> list[str]:
     )
     old, new = (_table(count, width, drifted) for drifted in (False, True))
     pq.write_table(old.append_column("id", [np.arange(count)]), folder / "corpus.parquet", use_dictionary=False)
-    fit = _fit(project, "--exclude", "id", *["--components", str(COMPONENTS)] * (width > WIDEST_OBJECT))
+    fit = time_driftmon(folder, "fit", "corpus.parquet", "--exclude", "id", rounds=0).peak
     times = time.time() - np.arange(count, 0, -1) / ROWS_A_SECOND
     broker.send(topic, _messages(new), times=times.tolist())
     with project.watcher() as watcher, project.worker() as worker:
         watcher.until(lambda status: status["version"] == "v2", SECONDS)
-        refit, read = memory(worker.process.pid), watcher.status()["counts"]["scored"]
-        # A third model arrives while the watcher is scoring with the pin and the anchor.
-        broker.send(topic, _messages(new[:3000]))
-        until_read(watcher, read + 3000)
+        refit, backlog = memory(worker.process.pid), list(_messages(new[:2000]))
+        # A third model arrives while the watcher is busy scoring with the pin and the anchor.
         third = Store(store).add_version(Store(store).model("v2"))
-        project.run("promote", third, "--reason", "a third model", timeout=SECONDS)
-        watcher.until(lambda status: status["version"] == third, SECONDS)
+        project.run("promote", third, "--reason", "a third model", "--no-wait")
+        deadline = time.monotonic() + SECONDS
+        while (status := watcher.status())["version"] != third:
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"{third} was not pinned: {worker.log[-2000:]}")
+            broker.send(topic, backlog)
+            until_read(watcher, rows_read(status) + len(backlog) // 2)
         peaks = fit, refit, memory(watcher.process.pid)
     broker.admin.delete_topics([topic])[topic].result(60)
     return [f"{width:,}", f"{count:,}", *(f"{peak / MIB:,.0f}" for peak in peaks)]
-
-
-def _fit(project: Project, *options: str) -> float:
-    command = [sys.executable, "-m", "bench.speed.inside", "0", "fit", "corpus.parquet", *options]
-    root = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), str(Path(__file__).parents[2])]))
-    out = subprocess.check_output(command, cwd=project.folder, env=os.environ | {"PYTHONPATH": root})
-    return float(json.loads(out)["peak"])
 
 
 def _table(count: int, width: int, drifted: bool) -> pa.Table:
