@@ -1,6 +1,7 @@
 """The fast readers for arrays of numbers in JSON. They copy from simdjson's tape, with no Python float for a value."""
 
 import math
+import re
 import struct
 from typing import Any
 
@@ -15,6 +16,9 @@ from monitor.schema.names import KeyPath
 
 ARRAY_MISFITS = (AttributeError, Invalid, LookupError, RuntimeError, TypeError, ValueError, struct.error)
 _OPENING, _CLOSING, _QUOTE = b'[]"'  # a search for a number is quicker than one for bytes
+_FIRST_NESTING = re.compile(rb"\[\s*\[").search
+_NUMPY_BYTES = 4096  # in a longer text, numpy counts more quickly than `bytes` does
+_FEW_TENSORS = 8  # up to here, visiting each bracket is quicker than counting them
 
 
 def flat_buffer(array: Any, size: int, nested: bool) -> Any:
@@ -35,6 +39,13 @@ def nestings(text: bytes) -> int:
             count += 1
         at = following
     return count
+
+
+def _openings(text: bytes, start: int = 0) -> int:
+    """Where the arrays that were read account for them all, none of those hides another."""
+    if len(text) < _NUMPY_BYTES:
+        return text.count(_OPENING, start)
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8, offset=start) == _OPENING))
 
 
 class _ArrayReader:
@@ -112,13 +123,11 @@ class MatrixReader(_ArrayReader):
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)
         self._width = len(shape.columns) or self._width
-        self._named = bool(shape.columns)
         self._columns = [shape.columns.index(name) for (name,) in shape.numbers]
 
     def _add(self, value: bytes, out: memoryview, at: int, beside: list[list[Any]]) -> int:
-        rows = self._open(value)
-        # Where rows are short, it is quicker to see that every bracket is accounted for.
-        counted = self._width < 32 and value.count(_OPENING) == 1 + len(rows) + self._named
+        rows, first = self._open(value), _FIRST_NESTING(value)  # which is where the rows begin, or before
+        counted = first and _openings(value, first.start()) == 1 + len(rows)
         buffer = _rows_buffer(rows, self._width, not counted and nestings(value) > 1)
         out[at : at + 8 * self._width * len(rows)] = buffer
         return len(rows)
@@ -132,23 +141,22 @@ class TensorReader(_ArrayReader):
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)
-        self._tensors = [(name, list(within)) for name, within in shape.tensors]
-        names = [name for name, _ in shape.tensors]
+        self._names = names = [name for name, _ in shape.tensors]
+        self._shapes = [[0, *within] for _, within in shape.tensors]  # as the last message had them
         widths = {**dict.fromkeys(shape.numbers, 1), **dict(shape.vectors)}
         if list(widths) == [()] and len(names) == 1:
             widths = {(names[0],): self._width}
         self._numeric = [(names.index(name), width) for (name,), width in widths.items()]
         self._beside = [(i, names.index(path[0])) for i, path in enumerate(shape.beside) if path in shape.order]
         sizes = [*self._numeric, *((place, 1) for _, place in self._beside)]
-        if any(math.prod(self._tensors[place][1]) != size for place, size in sizes):
+        if any(math.prod(self._shapes[place][1:]) != size for place, size in sizes):
             raise ValueError
+        self._arrays = 1 + len(names) + len({place for place, _ in self._numeric})  # that are read in each message
 
     def _add(self, value: bytes, out: memoryview, at: int, beside: list[list[Any]]) -> int:
-        tensors, nested = list(_array(self._open(value))), nestings(value)
-        count: int = tensors[0]["shape"][0]
-        for tensor, (name, within) in zip(tensors, self._tensors, strict=True):
-            if tensor["name"] != name or tensor["shape"].as_list() != [count, *within]:
-                raise ValueError
+        tensors = list(_array(self._open(value)))
+        count = self._row_count(tensors)
+        nested = 0 if len(tensors) > _FEW_TENSORS and _openings(value) == self._arrays else nestings(value)
         parts = []
         for place, width in self._numeric:
             array = tensors[place]["data"]
@@ -162,6 +170,15 @@ class TensorReader(_ArrayReader):
             if len(cells) != count or not {list, dict}.isdisjoint(map(type, cells)):
                 raise ValueError
             beside[column] += cells
+        return count
+
+    def _row_count(self, tensors: list[Any]) -> int:
+        shapes = [tensor["shape"].as_list() for tensor in tensors]
+        count: int = shapes[0][0]
+        if type(count) is int and count != self._shapes[0][0]:
+            self._shapes = [[count, *shape[1:]] for shape in self._shapes]
+        if shapes != self._shapes or [tensor["name"] for tensor in tensors] != self._names:
+            raise ValueError
         return count
 
     def _side_by_side(self, parts: list[Any], count: int) -> Any:

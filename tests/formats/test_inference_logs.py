@@ -74,6 +74,18 @@ def test_a_bad_cell_spoils_only_its_row(form, cell):
     assert read(ABC, bad, like=FORMS[form](NAMES, ROWS)) == [[ROWS[0], Problem("not_a_number", "b"), ROWS[2]]]
 
 
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(("width", "count"), [(3, 3), (12, 3), (12, 150)])
+@pytest.mark.parametrize("indent", [None, 1])
+def test_an_array_in_place_of_a_number_is_not_flattened_at_any_size(form, width, count, indent):
+    names, rows = [f"f{i}" for i in range(width)], [[0.5] * width] * count
+    last = [[*rows[1:], [*cells, *rows[0][2:]]] for cells in ([0.5, [1]], [[], [1, 2]])]
+    messages = [json.dumps(FORMS[form](names, each), indent=indent).encode() for each in (rows, *last, rows[:2])]
+    good, _, shifted, fewer = read(Features(tuple(names)), *messages)
+    assert (good, fewer) == (rows, rows[:2])
+    assert isinstance(shifted[-1], Problem)
+
+
 @pytest.mark.parametrize("form", ["array of arrays", "instances of arrays", "one nested tensor", "dataframe_split"])
 def test_rows_of_other_lengths_do_not_shift_their_neighbours(form):
     bad, short = FORMS[form](NAMES, [[1, 2], [3, 4, 5, 6], ROWS[2], None]), Problem("wrong_length")
