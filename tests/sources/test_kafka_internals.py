@@ -17,6 +17,7 @@ from kafka.net.connection import KafkaConnection
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.transport import KafkaTCPTransport
 from kafka.protocol.consumer import FetchRequest, FetchResponse
+from kafka.protocol.metadata import ApiVersionsRequest, ApiVersionsResponse
 from kafka.protocol.parser import KafkaProtocol
 
 from monitor.sources.kafka.python import internals
@@ -105,6 +106,15 @@ def test_answers_come_whole_however_their_bytes_are_split(line, step):
     while len(received) < len(records) and line.wakes(10):
         received += line.receive()
     assert received == records
+
+
+def test_the_first_answer_of_a_connection_is_decoded_though_it_is_read_twice(line):
+    response = ApiVersionsResponse[3](throttle_time_ms=7)
+    response.with_header(correlation_id=line.parser.send_request(ApiVersionsRequest[3]()))
+    line.broker.sendall(response.encode(framed=True, header=True))
+    assert line.wakes(10)
+    [(_, answer)] = line.parser.receive_bytes(line.transport._sock_recv()[0])
+    assert answer.throttle_time_ms == 7
 
 
 def test_a_large_answer_does_not_wake_it_for_each_packet_and_its_end_and_the_next_do(line):

@@ -180,10 +180,10 @@ class _Frame:
         self._at = 0
 
     def read(self, count: int | None = None) -> bytes | memoryview:
-        """The decoder takes the header piece by piece, and then all that follows it."""
+        """The decoder asks for all that follows the header."""
         part = self.buffer[self._at :][:count]
         self._at += len(part)
-        return part if count is None else bytes(part)
+        return part if count is None and len(part) > _LARGE else bytes(part)
 
     def tell(self) -> int:
         return self._at
