@@ -18,6 +18,7 @@ from tests.support.daemon import Project, Watcher
 PARTITIONS = 6
 # At this rate of record time a default window closes every 1,000 rows, which is as often as it can.
 ROWS_A_SECOND = 10
+FAST_ROWS_A_SECOND = 10_000
 
 
 def fitted(folder: Path, shape: Shape) -> Project:
@@ -30,7 +31,7 @@ def fitted(folder: Path, shape: Shape) -> Project:
 @contextmanager
 def topic_of(broker: Broker, shape: Shape, count: int, partitions: int = PARTITIONS) -> Iterator[str]:
     topic = broker.topic(partitions)
-    times = time.time() - np.arange(count, 0, -1) / ROWS_A_SECOND
+    times = time.time() - np.arange(count, 0, -1) / (FAST_ROWS_A_SECOND if shape.fast else ROWS_A_SECOND)
     settings = {"linger_ms": 100, "queue_buffering_max_kbytes": 2 << 20} | shape.producer
     broker.send(topic, itertools.cycle(shape.messages()), times=times.tolist(), **settings)
     yield topic

@@ -76,7 +76,7 @@ def measure(folder: Path) -> None:
 
     print("Microseconds of the watcher's CPU time for a message:", *VARIANTS, sep=" | ")
     with Broker(folder / "kafka") as broker:
-        for i, shape in enumerate(shape for shape in SHAPES if shape.width in BACKLOGS):
+        for i, shape in enumerate(shape for shape in SHAPES if shape.width in BACKLOGS and not shape.fast):
             project, count = fitted(folder / str(i), shape), BACKLOGS[shape.width]
             costs: dict[str, list[float]] = {name: [] for name in VARIANTS}
             with topic_of(broker, shape, 1000) as warm_up, topic_of(broker, shape, count) as topic:

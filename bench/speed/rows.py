@@ -85,13 +85,21 @@ class Shape:
     write: Callable[[Record, random.Random], str] = dumps
     category: bool = False
     producer: dict[str, Any] = field(default_factory=dict)
+    fast: bool = False  # by its record times, so that a window holds a minute of rows
 
     @property
     def name(self) -> str:
         return f"{'vector of ' * (self.width > WIDEST_OBJECT)}{self.width:,}, {self.note}"
 
+    @property
+    def model(self) -> tuple[int, bool, bool]:
+        """Equal for shapes that have the same training rows."""
+        return self.width, self.category, self.write is rounded and self.width <= WIDEST_OBJECT
+
     def training(self) -> pa.Table:
-        return table(10_000, self.width, 1, self.category)
+        """Rounded where the features in messages are, or every window would differ from it."""
+        rows = table(10_000, self.width, 1, self.category)
+        return pa.table({name: rows[name].to_numpy().round(3) for name in rows.column_names}) if self.model[2] else rows
 
     def messages(self) -> list[bytes]:
         """Distinct messages, which a backlog repeats."""
@@ -99,9 +107,12 @@ class Shape:
         return [self.write(row, chance).encode() for row in table(count, self.width, 2, self.category).to_pylist()]
 
 
-_PRECISIONS = (("full precision", dumps), ("rounded", rounded))
 SHAPES = [
-    *(Shape(width, *precision) for width in (16, 64) for precision in _PRECISIONS),
+    Shape(16, "rounded", rounded),
+    Shape(16, "full precision"),
+    Shape(16, "full precision, a fast topic", fast=True),
+    Shape(64, "rounded", rounded),
+    Shape(64, "full precision"),
     Shape(64, "keys in another order", reordered),
     Shape(64, "keys shuffled per message", shuffled),
     Shape(64, "extra fields", with_extras),
@@ -110,5 +121,8 @@ SHAPES = [
     Shape(64, "1% bad messages", sometimes_bad),
     Shape(64, "16 kB producer batches", producer={"batch_size": 16_384}),
     Shape(64, "a category column", category=True),
-    *(Shape(width, *precision) for width in (384, 1024) for precision in _PRECISIONS),
+    Shape(384, "rounded", rounded),
+    Shape(384, "full precision"),
+    Shape(1024, "rounded", rounded),
+    Shape(1024, "full precision"),
 ]

@@ -38,7 +38,7 @@ CONTESTS = {
 
 def run(folder: Path, only: str) -> None:
     """Shapes that have one model share their processes."""
-    groups = groupby((shape for shape in SHAPES if only in shape.name), lambda shape: (shape.width, shape.category))
+    groups = groupby((shape for shape in SHAPES if only in shape.name), lambda shape: shape.model)
     with Broker(folder / "kafka", properties={"log.segment.delete.delay.ms": 0}) as broker:
         rows = (row for i, (_, shapes) in enumerate(groups) for row in _rows(folder / str(i), broker, list(shapes)))
         print_table("Watching: rows per CPU-second", HEAD, rows)
@@ -54,14 +54,16 @@ def _rows(folder: Path, broker: Broker, shapes: list[Shape]) -> Iterator[list[st
         for shape in shapes:
             many, few = CONTESTS[shape.width]
             with topic_of(broker, shape, many) as long, topic_of(broker, shape, few) as short:
-                rates = in_turns([partial(assembled, short), *(partial(each, long) for each in clients + scripts)])
+                # The assembled stack has a window every 1,000 rows, so it is no match for a fast topic's long ones.
+                first = (lambda: 0.0) if shape.fast else partial(assembled, short)
+                rates = in_turns([first, *(partial(each, long) for each in clients + scripts)])
             yield [shape.name, *_cells(*rates)]
 
 
 def _cells(assembled: float, default: float, confluent: float, tuned: float, bare: float = 0) -> list[str]:
-    rates = [f"{round(rate, -2):,.0f}" for rate in (default, assembled, confluent, tuned)]
+    rates = [f"{round(each, -2):,.0f}" if each else "" for each in (default, assembled, confluent, tuned)]
     better, ceiling = times(max(default, confluent) / tuned), times(bare / tuned) if bare else ""
-    return [*rates[:2], times(default / assembled), *rates[2:], better, ceiling]
+    return [*rates[:2], times(default / assembled) if assembled else "", *rates[2:], better, ceiling]
 
 
 def in_turns(drains: Sequence[Callable[[], float]]) -> list[float]:
