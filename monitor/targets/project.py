@@ -49,7 +49,11 @@ def usable(features: Features, rows: Rows) -> Matrix:
 
 def drawn(parts: list[Matrix], count: int) -> Matrix | None:
     """Up to `count` of these rows in a random order, or None if there are none."""
-    return np.random.default_rng(0).permutation(np.concatenate(parts))[:count] if sum(map(len, parts)) else None
+    if not sum(map(len, parts)):
+        return None
+    rows = np.concatenate(parts)
+    np.random.default_rng(0).shuffle(rows)
+    return rows[:count]
 
 
 def project(model: Model, rows: Rows, no_id: NDArray[np.bool_]) -> Projected:
