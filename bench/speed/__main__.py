@@ -18,6 +18,8 @@ PARTS = (
     "sizing",
     "many",
     "reproject",
+    "targets",
+    "wide",
     "recall",
     "files",
     "free_text",

@@ -42,8 +42,8 @@ def time_driftmon(folder: Path, *arguments: object, rounds: int = ROUNDS) -> Tim
     return _timed(sys.executable, folder, "inside", rounds, *arguments)
 
 
-def time_peer(folder: Path, module: str, *arguments: object) -> Timing:
-    return _timed(peers_python(), folder, f"peers.{module}", ROUNDS, *arguments)
+def time_peer(folder: Path, module: str, *arguments: object, python: str | None = None) -> Timing:
+    return _timed(python or peers_python(), folder, f"peers.{module}", ROUNDS, *arguments)
 
 
 def compared(ours: Timing, peer: Timing) -> list[str]:
