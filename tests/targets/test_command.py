@@ -3,13 +3,14 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import psutil
 import pytest
 
 from monitor.errors import DriftmonError, InputError
 from monitor.model.artefact import dumps
 from tests.services.tools import ROOT, eventually
-from tests.support.targets import Interrupted, Place, fence, interrupt, model
+from tests.support.targets import Interrupted, Place, fence, interrupt, model, vectors
 
 # Ignores the polite signal in a grandchild, writes down both process ids, and never ends.
 LINGERING = """
@@ -98,3 +99,13 @@ command(pathlib.Path(sys.argv[1]), LINGERING).sync(model(), None, fence())"""
 def test_a_shell_line_is_refused(tmp_path, words, message):
     with pytest.raises(InputError, match=message):
         Place(tmp_path, {"kind": "command", "command": words}).target().check(None, None)
+
+
+@pytest.mark.parametrize("count", [1, 150, 5000])
+def test_a_sample_is_the_same_however_its_rows_are_divided_among_files(tmp_path, count):
+    rows = vectors(2000)
+    (tmp_path / "raw").mkdir()
+    for i, part in enumerate(np.split(rows, 20)):
+        np.save(tmp_path / "raw" / f"{i}.npy", part)
+    drawn = command(tmp_path, "", sample="raw").sample(model().features, count)
+    np.testing.assert_array_equal(drawn, rows[np.argsort(np.random.default_rng(0).random(2000))[:count]])

@@ -1,3 +1,4 @@
+import itertools
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import monitor
-from monitor.errors import Corrupt, InputError
+from monitor.errors import Corrupt, InputError, Unavailable
+from monitor.storage.local import Folder
+from monitor.targets.parquet import input as parquet_input
 from monitor.targets.parquet import shard
 from tests.services.tools import ROOT
 from tests.support.targets import (
@@ -172,6 +175,35 @@ def test_one_large_row_group_is_cut_into_parts_and_a_rewrite_reuses_the_equal_on
     assert second.location[:-1] == first.location[:-1]
     found = [(row["id"], row["projection"]) for row in read_files(second.location)]
     assert_projects(found, model(), dict(enumerate(values)))
+
+
+def test_columns_that_are_read_in_bands_give_the_same_files(single, monkeypatch):
+    columns = dict(zip("abcdefghijkl", vectors(900).T, strict=True))
+    fitted = replace(monitor.fit(pd.DataFrame(columns), components=4), version="v1")
+    columns["id"] = pa.array(np.arange(900), mask=np.arange(900) == 500)
+    monkeypatch.setattr(parquet_input, "_BATCH_CELLS", 100 * WIDTH)
+    whole = single(columns, fitted, options={"row_group_size": 400})
+    monkeypatch.setattr(parquet_input, "_PAGE_MEMORY", 20_000)
+    banded = single(columns, fitted, options={"row_group_size": 400}, output="banded")
+    assert (banded.rows, banded.rejected) == (899, 1)
+    assert read_files(banded.location) == read_files(whole.location)
+
+
+@pytest.mark.parametrize("failing", [0, 2])
+def test_a_part_that_cannot_be_written_fails_its_shard(single, monkeypatch, tmp_path, failing):
+    parts, create = itertools.count(), Folder.create
+
+    def fail_once(folder, key, data):
+        if key.endswith(".parquet") and next(parts) == failing:
+            raise Unavailable("the disk is full")
+        return create(folder, key, data)
+
+    monkeypatch.setattr(parquet_input, "_BATCH_VALUES", 100 * WIDTH)
+    monkeypatch.setattr(shard, "_PART_BYTES", 1)
+    monkeypatch.setattr(Folder, "create", fail_once)
+    with pytest.raises(Unavailable, match="the disk is full"):
+        single({"id": np.arange(300), "x": vector_array(vectors(300))}, model())
+    assert not list(tmp_path.glob("projected/v1/_work/*"))
 
 
 def test_equal_rows_are_all_kept(single):

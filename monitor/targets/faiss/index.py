@@ -36,14 +36,15 @@ class Index:
 
     @classmethod
     def from_bytes(cls, config: FaissConfig, data: bytes) -> "Index":
+        source = faiss.PyCallbackIOReader(io.BytesIO(data).read)  # type: ignore[attr-defined]
         with _explained(config, "cannot be read back"):
-            return cls(config, faiss.read_index(faiss.PyCallbackIOReader(io.BytesIO(data).read)))
+            return cls(config, faiss.read_index(source))
 
     def to_bytes(self) -> bytes:
         """`serialize_index` would hold two more copies."""
         sink = io.BytesIO()
         with _explained(self._config, "cannot be written"):
-            faiss.write_index(self._inner, faiss.PyCallbackIOWriter(sink.write))
+            faiss.write_index(self._inner, faiss.PyCallbackIOWriter(sink.write))  # type: ignore[attr-defined]
         return sink.getvalue()
 
     @property
