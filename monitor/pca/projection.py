@@ -36,9 +36,10 @@ class Projection:
                 continue
             self._multiply(rows, out)
             # A NaN in a row spreads to all its scores, so one column shows which rows need filling.
-            if (gaps := np.isnan(out[:, 0])).any():
-                filled = self._pca.fill(rows[gaps].astype(float))
-                out[gaps] = (filled - self._pca.mean) @ self._weights
+            if len(gaps := np.isnan(out[:, 0]).nonzero()[0]):
+                centred = rows.take(gaps, axis=0) - self._pca.mean
+                centred[np.isnan(centred)] = 0
+                out[gaps] = centred @ self._weights
         return projected
 
     def _multiply(self, rows: Array, out: Array) -> None:

@@ -173,8 +173,8 @@ class TypeInference:
         return texts
 
     def _may_leave_out(self, name: str) -> bool:
-        """A fit on a topic looks at when each column came and went, whatever its role."""
-        return not self.live and name not in self._wanted
+        """A fit on a topic would take a column that only its first tables have for a change upstream."""
+        return name not in self._wanted and not (self.live and self._rows)
 
     def _is_free_text(self, name: str, cells: Column | LazyText) -> bool:
         """Leaves a new column out, if a sample is enough to show that it is neither numbers nor a category."""

@@ -86,6 +86,12 @@ def test_free_text_is_only_sampled():
     assert infer_roles(tables, ModelConfig(), inference).left_out == {"c": "free text"}
 
 
+def test_a_topic_s_column_does_not_go_midway():
+    inference = TypeInference("", None, live=True)
+    tables = [inference.table({"early": NOTES[:500], "late": late}) for late in (["same"] * 500, NOTES[:500])]
+    assert [list(table) for table in tables] == [["late"], ["late"]]
+
+
 @pytest.mark.parametrize(
     "form",
     ["{}", " -{}.5 ", "{}E-3", "$1,{}", "({})", "{}.5 kg", "٣{}", "2025-01-02 {}", "Jan 2, 2025 {}", "09:30:00.{}",
