@@ -6,10 +6,9 @@ from collections import Counter
 from collections.abc import Callable
 from datetime import date, time
 from decimal import Decimal
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from monitor.schema.cells import (
     LEADING_ZERO,
@@ -26,7 +25,6 @@ from monitor.schema.coerce import Column
 
 ColumnType = Literal["number", "vector", "time", "text", "code", "label"]  # a label is a declared category
 
-_Cells = TypeVar("_Cells", list[Any], NDArray[Any])
 _TIMES = date | time | Moment
 _SAMPLE = 2000
 _MANY_NUMBERS = 20  # different ones; more than a set of codes would have
@@ -110,8 +108,8 @@ def value_length(cell: object) -> int:
     return -1 if cell is None or _fits(cell, _blank) else _fits(cell, _length) or 0
 
 
-def sampled(cells: _Cells) -> _Cells:
-    return cells[:: max(1, len(cells) // _SAMPLE) | 1]
+def sampled(cells: Column) -> list[Any]:
+    return list(cells[:: max(1, len(cells) // _SAMPLE) | 1])
 
 
 def _fits(cell: object, test: Callable[[Any], Any]) -> Any:
