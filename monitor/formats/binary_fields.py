@@ -17,6 +17,7 @@ from monitor.schema.limits import MAX_MESSAGE_BYTES
 Mask = NDArray[np.bool_]  # this and every array of positions have an entry for each message
 
 _PADDING = bytes(16)
+_MAX_CELLS = 1 << 23  # in a column of vectors, which a few long ones among many nulls would exceed
 
 
 class Payloads:
@@ -89,7 +90,7 @@ class Field:
         return None
 
     def cells(self) -> list[Any]:
-        """As the general parser gives them, or None."""
+        """Single values as the general parser gives them, and None where there is none."""
         if (numbers := self.numbers()) is not None:
             return self._where_present(numbers.tolist())
         self.payloads.leave(self.present)
@@ -157,6 +158,13 @@ class Array(Field):
     counts: Indices
     dtype: str
     gap: int = 0
+
+    def arrays(self) -> list[Any]:
+        """As `cells` would be. It leaves those of an unusual length."""
+        counts = self.counts[self.present & ~self.payloads.left]
+        if not (width := len(counts) and int(np.sort(counts)[len(counts) // 2])) or width * len(self.at) > _MAX_CELLS:
+            return self.cells()
+        return self._where_present(list(self.vectors(width).astype(np.float64)))
 
     def vectors(self, width: int) -> NDArray[Any]:
         self.payloads.leave(self.present & (self.counts != width))

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from monitor.config.model import ModelConfig
 from monitor.config.source import SourceConfig
 from monitor.errors import InputError, MissingExtra
-from monitor.formats.binary import BinaryDecoder, BinaryParser
+from monitor.formats.binary import BinaryDecoder
+from monitor.formats.binary_rows import BinaryParser
 from monitor.formats.envelope import LIVE, SNAPSHOT, Envelope, Parse
 from monitor.formats.fields import row_fields
 from monitor.formats.float32 import Float32Decoder, float32_table

@@ -10,6 +10,8 @@ import numpy as np
 import simdjson
 
 from monitor.errors import InputError
+from monitor.formats.binary_columns import BinaryColumns
+from monitor.formats.binary_rows import BinaryParser, RowFinder
 from monitor.formats.envelope import ENVELOPE_KEYS, LIVE, MARKERS, SNAPSHOT, Envelope, Opened, Parse
 from monitor.formats.json import payloads
 from monitor.formats.json_arrays import ARRAY_MISFITS, flat_buffer, nestings
@@ -47,12 +49,14 @@ def collect_columns(values: list[bytes], parse: Parse, root: str | None, names: 
     headings: dict[tuple[str, ...], None] = {}
     alike, is_json, typed, skipped, note = None, parse is parse_json, False, 0, ""
     bare = payloads(values) if values and is_json else values
-    for index, (value, payload) in enumerate(zip(values, bare, strict=True)):
-        if alike and (cells := alike.read(payload)):
+    binary = BinaryColumns(RowFinder(parse, envelope, root, names), values) if isinstance(parse, BinaryParser) else None
+    owners: list[int] = []  # of the records that the general way gives
+    for index in np.flatnonzero(binary.left).tolist() if binary else range(len(values)):
+        if alike and (cells := alike.read(bare[index])):
             records.append(cells)
             continue
         try:
-            opened = envelope.open(value)
+            opened = envelope.open(values[index])
         except Invalid as invalid:
             if invalid.reason == "not_a_row":
                 skipped += 1
@@ -66,6 +70,7 @@ def collect_columns(values: list[bytes], parse: Parse, root: str | None, names: 
                 row = as_record(row)
                 fields = {UNNAMED: row} if isinstance(row, list) else flatten(row)
                 records.append(spellings.unify(fields | time if time else fields))
+                owners.append(index)
             except Invalid as invalid:
                 faults.append((index, invalid.reason))
         typed |= opened.typed
@@ -75,7 +80,10 @@ def collect_columns(values: list[bytes], parse: Parse, root: str | None, names: 
             alike = _like(opened, spellings.names)
     _check_one_kind(list(headings))
     columns = record_columns(records, [name for name in spellings.names if name not in MARKERS])
-    return Collected(columns, len(records), faults, typed, skipped, note)
+    rows = len(records)
+    if binary and not binary.left.all():
+        columns, rows = binary.among(columns, owners), rows + int(np.count_nonzero(~binary.left))
+    return Collected(columns, rows, faults, typed, skipped, note)
 
 
 def skipped_note(count: int) -> str:

@@ -11,8 +11,8 @@ from monitor.config.source import ProtobufConfig
 from monitor.errors import InputError
 from monitor.formats.binary_fields import Field, Payloads
 from monitor.formats.framing import is_framed, split_frame
-from monitor.formats.protobuf_scan import TIMESTAMP, WRAPPERS, enum_name, scan_protobuf
-from monitor.schema.cells import Invalid, Moment
+from monitor.formats.protobuf_scan import TIMESTAMP, WRAPPERS, enum_name, scan_protobuf, timestamp
+from monitor.schema.cells import Invalid
 
 _HOW = "make one with `protoc --include_imports --descriptor_set_out=FILE`"
 
@@ -90,7 +90,7 @@ def _plain(message: Any) -> Any:
     """A proto3 scalar without `optional` is not sent when it is 0, so it is read as 0 and not as missing."""
     descriptor = message.DESCRIPTOR
     if descriptor.full_name == TIMESTAMP:
-        return Moment(message.seconds * 10**6 + message.nanos // 1000, 1e-6)
+        return timestamp(message.seconds, message.nanos)
     if descriptor.file.name == WRAPPERS:
         return message.value
     return {

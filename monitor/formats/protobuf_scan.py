@@ -3,7 +3,8 @@
 The messages have been parsed by the library, so their tags, lengths and text are sound.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from typing import Any
 
@@ -24,6 +25,7 @@ from monitor.formats.binary_fields import (
     zigzag,
 )
 from monitor.schema.batch import Indices
+from monitor.schema.cells import Moment
 
 TIMESTAMP, WRAPPERS = "google.protobuf.Timestamp", "google/protobuf/wrappers.proto"
 
@@ -49,8 +51,21 @@ def scan_protobuf(payloads: Payloads, descriptor: Any) -> Field:
 def _message(payloads: Payloads, descriptor: Any, present: Mask, at: Indices, ends: Indices) -> Field:
     find = cache(partial(_Fields, payloads, descriptor, present, at, ends))
     if descriptor.full_name == TIMESTAMP:
-        return Field(payloads, present)
+        return _Timestamp(payloads, present, find)
     return find()["value"] if descriptor.file.name == WRAPPERS else Record(payloads, present, find)
+
+
+@dataclass
+class _Timestamp(Field):
+    find: Callable[[], Mapping[str, Field]]
+
+    def cells(self) -> list[Any]:
+        parts = zip(self.find()["seconds"].cells(), self.find()["nanos"].cells(), strict=True)
+        return [None if seconds is None else timestamp(seconds, nanos) for seconds, nanos in parts]
+
+
+def timestamp(seconds: int, nanos: int) -> Moment:
+    return Moment(seconds * 10**6 + nanos // 1000, 1e-6)
 
 
 @cache

@@ -30,6 +30,11 @@ def may_wrap(keys: Collection[str]) -> bool:
     return len(keys) > 1 and frozenset(keys) in _READERS
 
 
+def holds_wrapper(keys: Collection[str]) -> bool:
+    """Whether an object with some of these keys may stand for one value."""
+    return any(shape.issubset(keys) for shape in _READERS)
+
+
 def union_branch(value: dict[str, Any]) -> str | None:
     """Avro's JSON encoding puts a nullable record or map under the name of its type."""
     if len(value) == 1:
