@@ -18,7 +18,7 @@ from monitor.schema.cells import Invalid
 from monitor.schema.limits import MAX_DEPTH, MAX_FIELDS, MAX_NAME_LENGTH
 from monitor.schema.names import KeyPath, Names, fold
 
-FEWEST_MESSAGES = 32  # with one schema; the general reader is quicker for fewer
+FEWEST_MESSAGES = 40  # with one schema; the general reader is quicker for fewer
 _MOST_MESSAGES = 4096  # at a time, which keeps the cursors in the cache
 _SAMPLES = 8
 _fold = lru_cache(MAX_FIELDS)(fold)

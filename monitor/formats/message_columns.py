@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -123,9 +124,8 @@ class _Alike:
     """Reads the JSON messages that have no field but those of a layout, to the cells that the general way gives."""
 
     def __init__(self, layout: MessageLayout) -> None:
-        kinds = {path: msgspec.Raw if is_vector else _NO_OBJECT for path, is_vector in layout}
-        message, self._cells, paths = message_struct(kinds, dict.fromkeys(kinds), closed=True)
-        self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(message).decode
+        kinds = dict(layout)
+        self._decode, self._cells, paths = _struct_decoder(layout)
         places = {path: place for place, path in enumerate(paths)}
         self._ordered = None if paths == list(kinds) else itemgetter(*map(places.get, kinds))
         self._vectors = [place for place, (_, is_vector) in enumerate(layout) if is_vector]
@@ -135,7 +135,7 @@ class _Alike:
         if len(payload) < self._width:  # the general way counts how sparse such rows are
             return None
         try:
-            cells = self._cells(self._decode(payload))
+            cells: tuple[Any, ...] = self._cells(self._decode(payload))
             cells = self._ordered(cells) if self._ordered else cells
             for place in self._vectors:
                 cells = (*cells[:place], self._vector(bytes(cells[place])), *cells[place + 1 :])
@@ -146,6 +146,14 @@ class _Alike:
     def _vector(self, text: bytes) -> Any:
         array: Any = self._parser.parse(text)
         return np.frombuffer(flat_buffer(array, len(array) or 1, nestings(text) > 0))
+
+
+@lru_cache(8)
+def _struct_decoder(layout: MessageLayout) -> tuple[Callable[[bytes], Any], Callable[[Any], Any], Sequence[KeyPath]]:
+    """Each batch of a file asks for the same one, which takes milliseconds to make."""
+    kinds = {path: msgspec.Raw if is_vector else _NO_OBJECT for path, is_vector in layout}
+    message, cells, paths = message_struct(kinds, dict.fromkeys(kinds), closed=True)
+    return msgspec.json.Decoder(message).decode, cells, paths
 
 
 def _like(first: Opened, names: Collection[str]) -> _Alike | None:

@@ -32,18 +32,18 @@ class ProtobufParser:
             raise Invalid("malformed") from None
 
     def scan(self, values: list[bytes], sample: bytes) -> Field:
-        """The library checks each message, which costs far less than taking its fields out of it would."""
         skip = len(sample) - len(self._payload(sample)) if is_framed(sample) else 0
-        payloads, merge = Payloads(values, skip), self._class().MergeFromString
-        if skip:
-            payloads.leave(payloads.starts > payloads.ends)
+        payloads = Payloads(values, skip)
+        if skip:  # the type's position follows the frame
             payloads.leave(payloads.read(payloads.starts - skip, f"V{skip}") != np.void(sample[:skip]))
-        for index, value in enumerate(values):
-            try:
-                merge(value[skip:])
-            except (DecodeError, ValueError):
-                payloads.left[index] = True
-        return scan_protobuf(payloads, self._class.DESCRIPTOR)
+        return scan_protobuf(payloads, self._class.DESCRIPTOR, self._parses)
+
+    def _parses(self, payload: bytes) -> bool:
+        try:
+            self._class.FromString(payload)
+        except (DecodeError, ValueError):
+            return False
+        return True
 
     def _payload(self, value: bytes) -> bytes:
         """The frame gives the type's place in its .proto file. Another type's bytes would parse, into nonsense."""

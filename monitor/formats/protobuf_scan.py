@@ -1,6 +1,6 @@
 """Finds the fields of many Protobuf messages at once: each step takes every cursor past one field, whichever it is.
 
-The messages have been parsed by the library, so their tags, lengths and text are sound.
+A number is sound if it ends within its message. What a length-delimited field holds is for the library to check.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -29,6 +29,8 @@ from monitor.schema.cells import Moment
 
 TIMESTAMP, WRAPPERS = "google.protobuf.Timestamp", "google/protobuf/wrappers.proto"
 
+_Spans = tuple[Mask, Indices, Indices]  # the messages that have one, where it starts and where it ends
+
 _VARINT, _I64, _LEN, _GROUP, _I32 = 0, 1, 2, 3, 5  # the wire types
 _FIXED = {
     Type.TYPE_DOUBLE: "<f8",
@@ -41,11 +43,31 @@ _FIXED = {
 _DELIMITED = (Type.TYPE_STRING, Type.TYPE_BYTES, Type.TYPE_MESSAGE)
 _INTEGERS = {Type.TYPE_INT32: np.int32, Type.TYPE_INT64: np.int64, Type.TYPE_UINT32: np.uint32}
 _UNKNOWN_SIZE = 255
+_FEW_FIELDS = 8  # in a message; cutting out more takes longer than parsing all of it
 _SPARE_STEPS = 64  # for the items of repeated fields, and for fields that the descriptor lacks
 
 
-def scan_protobuf(payloads: Payloads, descriptor: Any) -> Field:
-    return _message(payloads, descriptor, payloads.all, payloads.starts, payloads.ends)
+def scan_protobuf(payloads: Payloads, descriptor: Any, parses: Callable[[bytes], bool]) -> Field:
+    payloads.leave(payloads.starts > payloads.ends)
+    fields = _Fields(payloads, descriptor, payloads.all, payloads.starts, payloads.ends)
+    if fields.delimited:
+        _check(payloads, fields.delimited, parses)
+    return Record(payloads, payloads.all, lambda: fields)
+
+
+def _check(payloads: Payloads, delimited: list[_Spans], parses: Callable[[bytes], bool]) -> None:
+    """Fields put end to end are a message too, which is sound if each is. Only if it is not are they told apart."""
+
+    def cut(spans: list[_Spans]) -> Iterator[bytes]:
+        for present, starts, ends in spans:
+            kept = present & ~payloads.left
+            yield from map(payloads.data.__getitem__, map(slice, starts[kept].tolist(), ends[kept].tolist()))
+
+    whole = [(payloads.all, payloads.starts, payloads.ends)]
+    few = sum(np.count_nonzero(present) for present, *_ in delimited) <= _FEW_FIELDS * len(payloads.all)
+    if not parses(b"".join(cut(delimited if few else whole))):
+        rows = np.flatnonzero(~payloads.left)
+        payloads.left[rows] = [not parses(payload) for payload in cut(whole)]
 
 
 def _message(payloads: Payloads, descriptor: Any, present: Mask, at: Indices, ends: Indices) -> Field:
@@ -70,13 +92,13 @@ def timestamp(seconds: int, nanos: int) -> Moment:
 
 @cache
 def _tags() -> tuple[NDArray[Any], NDArray[Any]]:
-    """For the first two bytes of a field, its tag (0 if that is longer), and its whole size if they tell it."""
+    """For the first two bytes of a field, its tag (0 if that is longer), and the size of a number if they tell it."""
     second, first = np.divmod(np.arange(1 << 16), 256)
     short, ended = first < 0x80, second < 0x80
     tags = np.where(short, first, (first & 0x7F | second << 7) * (ended & (second > 0)))
-    wire, small = np.where(tags > 7, tags & 7, -1), short & ended
-    cases = [wire == _I64, wire == _I32, (wire == _VARINT) & small, (wire == _LEN) & small]
-    sizes = np.select(cases, [10 - short, 6 - short, 2, 2 + second], _UNKNOWN_SIZE)
+    wire = np.where(tags > 7, tags & 7, -1)
+    cases = [wire == _I64, wire == _I32, (wire == _VARINT) & short & ended]
+    sizes = np.select(cases, [10 - short, 6 - short, 2], _UNKNOWN_SIZE)
     sizes[0] = 0  # a cursor that has finished rests on the zeros before the messages
     return tags.astype(np.uint16), sizes.astype(np.uint8)
 
@@ -110,6 +132,7 @@ class _Fields(Mapping[str, Field]):
         self._names = [field.name for field in descriptor.fields]
         self._starts = np.zeros((1 + len(self._names), len(at)), np.intp)  # by slot, of the last tag
         self._steps: list[NDArray[np.uint16]] = []  # the slots that each step met
+        self.delimited: list[_Spans] = []
         self._walk(_slots(descriptor), at * (present & (at < ends) & ~payloads.left), ends)
 
     def _walk(self, slots: NDArray[np.uint16], at: Indices, ends: Indices) -> None:
@@ -117,20 +140,28 @@ class _Fields(Mapping[str, Field]):
         while np.count_nonzero(at) and len(self._steps) < len(self._names) + _SPARE_STEPS:
             heads = self._payloads.read(at, "<u2").astype(np.intp)
             self._steps.append(met := slots.take(heads))
-            starts[met * np.intp(len(at)) + rows] = at
+            if (met == met[0]).all():
+                self._starts[met[0]] = at
+            else:
+                starts[met * np.intp(len(at)) + rows] = at
             sizes = _tags()[1].take(heads)
             unknown = sizes == _UNKNOWN_SIZE
             at = np.where(unknown, self._past(at, heads, unknown), at + sizes) if unknown.any() else at + sizes
-            at[at >= ends] = 0
+            if (finished := at >= ends).any():
+                self._payloads.leave(at > ends)
+                at[finished] = 0
         self._payloads.leave(at > 0)
 
     def _past(self, at: Indices, heads: Indices, present: Mask) -> Indices:
         """The end of a varint or of a length-delimited field. A group, or a tag of three bytes, is left."""
         payloads, tags = self._payloads, _tags()[0].take(heads)
-        delimited = tags & 7 == _LEN
+        delimited = present & (tags & 7 == _LEN)
         payloads.leave(present & ((tags < 8) | ~(delimited | (tags & 7 == _VARINT))))
         values, after = payloads.varint(at + 1 + (tags > 0x7F), present)
-        return (after + payloads.length(values * delimited)) * ~payloads.left
+        ends: Indices = (after + payloads.length(values * delimited)) * ~payloads.left
+        if delimited.any():
+            self.delimited.append((delimited, at, ends))
+        return ends
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
