@@ -25,6 +25,7 @@ PARTS = (
     "free_text",
     "transform",
     "logs",
+    "binary",
     "commands",
 )
 # These override the library's own choice for the processor. They are removed for both sides, before numpy loads.
