@@ -28,6 +28,7 @@ _SIZES = {
     "fetch_min_bytes": FETCH_BYTES // 2,
 }
 _LEAST_BYTES = 32 << 10
+_ENOUGH_RECORDS = 16_384  # to share the cost of a request; more small ones would only take memory
 _GRACE_SECONDS = 0.5
 _BACKOFF_SECONDS = 0.1
 _READ_COMMITTED = 1
@@ -90,8 +91,9 @@ class PythonFetcher:
                 self._net.refresh()
             elif leader not in self._in_flight and now >= self._muted_until.get(leader, 0):
                 by_leader[leader][partition] = span
+        size = min(self._sizes["fetch_max_bytes"], max(FETCH_BYTES, int(_ENOUGH_RECORDS * self._offset_bytes)))
         for leader, spans in by_leader.items():
-            request = self._request(spans, wait, self._sizes["fetch_max_bytes"] // len(by_leader))
+            request = self._request(spans, wait, size // len(by_leader))
             future = self._net.send(request, leader)
             future.add_both(lambda _: self._answered.set())
             self._in_flight[leader] = future, spans
