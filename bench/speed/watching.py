@@ -29,10 +29,10 @@ class Contest(NamedTuple):
 
 
 CONTESTS = {
-    16: Contest(1_000_000, 80_000),
-    64: Contest(350_000, 30_000),
-    384: Contest(120_000, 20_000),
-    1024: Contest(40_000, 10_000),
+    16: Contest(800_000, 60_000),
+    64: Contest(280_000, 20_000),
+    384: Contest(100_000, 10_000),
+    1024: Contest(36_000, 10_000),
 }
 
 
