@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from monitor.arrays import Mask
 from monitor.formats.binary_fields import (
-    Array,
-    Bytes,
+    ByteString,
     Converted,
     Field,
     FixedWidth,
     Integer,
-    Mask,
+    NestedRecord,
+    NumberArray,
     Payloads,
-    Record,
     zigzag,
 )
 from monitor.schema.batch import Indices
@@ -80,14 +80,14 @@ class _Scanner:
             case "bytes":
                 return self._bytes(present)
             case "fixed" if type(size := schema["size"]) is int and 0 <= size < len(payloads.data):
-                return Bytes(payloads, present, self._advance(size, present), size * present)
+                return ByteString(payloads, present, self._advance(size, present), size * present)
             case "enum":
                 indexes, symbols = self._long(present), dict(enumerate(schema["symbols"]))
                 payloads.leave(present & (indexes.view(np.uint64) >= len(symbols)))
                 return Converted(payloads, present, Integer(payloads, present, indexes), symbols.get)
             case "record" | "error":
                 fields = {field["name"]: self.field(field["type"], present, depth) for field in schema["fields"]}
-                return Record(payloads, present, lambda: fields)
+                return NestedRecord(payloads, present, lambda: fields)
             case "array":
                 return self._array(schema["items"], present, depth)
             case "map":
@@ -115,7 +115,7 @@ class _Scanner:
     def _bytes(self, present: Mask) -> Field:
         sizes = self._payloads.length(self._long(present))
         at, self.at = self.at, self.at + sizes
-        return Bytes(self._payloads, present, at, sizes)
+        return ByteString(self._payloads, present, at, sizes)
 
     def _union(self, branches: list[Any], present: Mask, depth: int) -> Field:
         """It is a column only if, null aside, the whole batch takes one branch."""
@@ -143,7 +143,7 @@ class _Scanner:
         payloads.leave(self._long(counts > 0) != 0)
         if gap:
             self._require_tags(at, counts * (self.at <= payloads.ends), 1 + size, 2 * kinds.index(floats[0]))
-        return Array(payloads, present, at, counts, dtype, gap)
+        return NumberArray(payloads, present, at, counts, dtype, gap)
 
     def _require_tags(self, at: Indices, counts: Indices, stride: int, tag: int) -> None:
         for count in np.unique(counts[counts > 0]).tolist():

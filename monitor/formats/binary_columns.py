@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from monitor.formats.binary_fields import Array, Field, Mask, Record
+from monitor.arrays import Mask
+from monitor.formats.binary_fields import Field, NestedRecord, NumberArray
 from monitor.formats.binary_rows import RowFinder, Unsure, fields_of, groups
 from monitor.schema.limits import MAX_EMPTY_CELLS, MAX_FIELDS
 from monitor.schema.names import KeyPath, Names
@@ -45,8 +46,8 @@ def _read(row: Field) -> tuple[dict[str, list[Any]], Mask]:
         if left.all() or len(kinds) // 2 >= min(MAX_FIELDS, MAX_EMPTY_CELLS // len(left)):
             raise Unsure
         kinds += [field.present, within & ~field.present]
-        if not isinstance(field, Record):
-            columns[name] = field.arrays() if isinstance(field, Array) else field.cells()
+        if not isinstance(field, NestedRecord):
+            columns[name] = field.arrays() if isinstance(field, NumberArray) else field.cells()
     shown = np.array(kinds) & ~left
     left[shown.argmax(axis=1)[shown.any(axis=1)]] = True
     return columns, left
@@ -60,5 +61,5 @@ def _fields(record: Field, at: KeyPath) -> Iterator[tuple[str, Field, Mask]]:
         return
     for key, field in fields.items():
         yield ".".join((*at, key)), field, record.present
-        if isinstance(field, Record) and field.present.any():
+        if isinstance(field, NestedRecord) and field.present.any():
             yield from _fields(field, (*at, key))

@@ -1,7 +1,7 @@
 """A batch of binary messages in one buffer, and each of their fields as a column over it.
 
 Nothing here gives a verdict. A message that is damaged or unusual is marked as left, for the general reader, and what
-is read for it is meaningless.
+is read for it is meaningless. Masks and arrays of positions have an entry for each message.
 """
 
 from collections.abc import Callable, Mapping
@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from monitor.arrays import Mask
 from monitor.schema.batch import Indices
 from monitor.schema.limits import MAX_MESSAGE_BYTES
-
-Mask = NDArray[np.bool_]  # this and every array of positions have an entry for each message
 
 _PADDING = bytes(16)
 _MAX_CELLS = 1 << 23  # in a column of vectors, which a few long ones among many nulls would exceed
@@ -103,7 +102,7 @@ class Field:
 
 
 @dataclass
-class Record(Field):
+class NestedRecord(Field):
     find: Callable[[], Mapping[str, Field]]
 
     def fields(self) -> Mapping[str, Field]:
@@ -128,7 +127,7 @@ class Integer(Field):
 
 
 @dataclass
-class Bytes(Field):
+class ByteString(Field):
     at: Indices
     sizes: Indices
 
@@ -151,7 +150,7 @@ class Converted(Field):
 
 
 @dataclass
-class Array(Field):
+class NumberArray(Field):
     """Of fixed-width numbers, each after `gap` bytes of something else."""
 
     at: Indices

@@ -69,9 +69,8 @@ class RowFinder:
         sample, opened = self._sample(values)
         records = _envelopes(self._parser.scan(values, sample), opened)
         for path, allowed in opened.guards.items():
-            if path[:-1] not in records:
+            if path[:-1] not in records or (field := records[path[:-1]].fields().get(path[-1])) is None:
                 raise Unsure
-            field = records[path[:-1]].fields()[path[-1]]
             field.payloads.leave(np.array([cell not in allowed for cell in field.cells()]))
         # The root may start at the message or inside its envelope, whichever has it.
         if 0 < len(self._root) < len(opened.path) and fold(self._root[0]) in map(_fold, records[()].fields()):

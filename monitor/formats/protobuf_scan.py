@@ -12,16 +12,16 @@ import numpy as np
 from google.protobuf.descriptor import FieldDescriptor as Type
 from numpy.typing import NDArray
 
+from monitor.arrays import Mask
 from monitor.formats.binary_fields import (
-    Array,
-    Bytes,
+    ByteString,
     Converted,
     Field,
     FixedWidth,
     Integer,
-    Mask,
+    NestedRecord,
+    NumberArray,
     Payloads,
-    Record,
     zigzag,
 )
 from monitor.schema.batch import Indices
@@ -52,7 +52,7 @@ def scan_protobuf(payloads: Payloads, descriptor: Any, parses: Callable[[bytes],
     fields = _Fields(payloads, descriptor, payloads.all, payloads.starts, payloads.ends)
     if fields.delimited:
         _check(payloads, fields.delimited, parses)
-    return Record(payloads, payloads.all, lambda: fields)
+    return NestedRecord(payloads, payloads.all, lambda: fields)
 
 
 def _check(payloads: Payloads, delimited: list[_Spans], parses: Callable[[bytes], bool]) -> None:
@@ -74,7 +74,7 @@ def _message(payloads: Payloads, descriptor: Any, present: Mask, at: Indices, en
     find = cache(partial(_Fields, payloads, descriptor, present, at, ends))
     if descriptor.full_name == TIMESTAMP:
         return _Timestamp(payloads, present, find)
-    return find()["value"] if descriptor.file.name == WRAPPERS else Record(payloads, present, find)
+    return find()["value"] if descriptor.file.name == WRAPPERS else NestedRecord(payloads, present, find)
 
 
 @dataclass
@@ -183,7 +183,7 @@ class _Fields(Mapping[str, Field]):
         values, at = payloads.varint(at, present)
         if field.type not in _DELIMITED:
             return _integer(payloads, field, present, values)
-        written = Bytes(payloads, present, at, payloads.length(values))
+        written = ByteString(payloads, present, at, payloads.length(values))
         return Converted(payloads, present, written, _text) if field.type == Type.TYPE_STRING else written
 
     def _composite(self, field: Any, present: Mask, at: Indices) -> Field:
@@ -198,7 +198,7 @@ class _Fields(Mapping[str, Field]):
         sizes = payloads.length(values)
         if field.type == Type.TYPE_MESSAGE:
             return _message(payloads, field.message_type, present, at, at + sizes)
-        return Array(payloads, present, at, sizes // np.dtype(_FIXED[field.type]).itemsize, _FIXED[field.type])
+        return NumberArray(payloads, present, at, sizes // np.dtype(_FIXED[field.type]).itemsize, _FIXED[field.type])
 
 
 def _integer(payloads: Payloads, field: Any, present: Mask, values: NDArray[np.uint64]) -> Field:

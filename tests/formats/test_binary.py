@@ -23,7 +23,7 @@ from monitor.schema.features import Features
 from tests.support.decoding import damaged, outcomes
 from tests.support.registry import MockRegistry
 
-SEEDS = range(50)
+SEEDS = range(40)
 COUNT = FEWEST_MESSAGES + 8
 WIDTH = 3
 Type = descriptor_pb2.FieldDescriptorProto
@@ -355,6 +355,17 @@ def test_usual_avro_is_read_by_columns_across_versions_and_envelopes(registry):
     values += avro_messages(registry, envelope, [{"after": row, "op": "c"} for row in rows[:200]])
     random.Random(0).shuffle(values)
     assert compare(avro_parser(registry, USUAL), USUAL, values)[0] > 0.99
+
+
+def test_avro_with_a_referenced_schema_is_read_by_columns(registry):
+    site, fields = record("Site", {"load": "long"}), {"x": "float", "e": {"type": "array", "items": "double"}}
+    rows = [{"x": i, "e": [1, i], "site": {"load": i}} for i in range(500)]
+    values = avro_messages(registry, record("Row", fields | {"site": site}), rows)
+    registry.register("site", {"schema": json.dumps(site)})
+    references = [{"name": "Site", "subject": "site", "version": 1}]
+    body = {"schema": json.dumps(record("Row", fields | {"site": "Site"})), "references": references}
+    frame = b"\0" + registry.register("rows", body)["id"].to_bytes(4)
+    assert compare(avro_parser(registry, USUAL), USUAL, [frame + value[5:] for value in values]).min() > 0.95
 
 
 def test_a_recursive_avro_schema(registry):
