@@ -31,8 +31,7 @@ from monitor.targets.project import drawn, usable
 
 _SHARD_ROWS = 131_072  # or one row group, if that is larger
 _BATCH_VALUES = 768 << 10  # small enough to stay in the cache from decoding to projecting
-_BATCH_CELLS = 1 << 20  # of named columns, each of which has a fixed cost in every batch
-_PAGE_MEMORY = 48 << 20  # for each thread
+_PAGE_MEMORY = 48 << 20  # for each shard that is being read
 _DISK_BUFFER, _S3_BUFFER = 256 << 10, 8 << 20  # bytes, shared by the columns
 _SAMPLED_SHARDS = 32
 
@@ -61,8 +60,7 @@ class ParquetShard:
 
     def batches(self, features: Features, first_rows: int = 0) -> Generator[KeyedRows, None, None]:
         stored, carried = _stored(self.config, features), Names((self.config.id, *self.config.columns))
-        count = min((_BATCH_CELLS if stored.numbers else _BATCH_VALUES) // stored.width, 16_384)
-        limits = Limits(count, _PAGE_MEMORY, first_rows)
+        limits = Limits(min(_BATCH_VALUES // stored.width, 16_384), _PAGE_MEMORY, first_rows)
         objects = open_objects(self.config.input)
         buffer = _DISK_BUFFER if self.config.input.is_local else _S3_BUFFER
         with _opened(objects, self.part.info, max(buffer // (1 + len(stored.columns)), 16 << 10)) as file:
