@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.errors import Corrupt, InputError
+from monitor.memory import return_freed
 from monitor.model.model import Model
 from monitor.schema.features import Features, Matrix
 from monitor.schema.rows import Problem, Rows
@@ -16,6 +17,7 @@ SHOWN_IDS = 20  # of rejected rows, in the ledger
 # Rises when rows that were once projected are now rejected, so that generations are made again. 2: zero vectors.
 REJECTION_RULES = 2
 _TOLERANCE = 1e-3
+_FREED_BYTES = 16 << 20  # that are worth giving back to the system
 
 
 class Projected(NamedTuple):
@@ -48,10 +50,17 @@ def usable(features: Features, rows: Rows) -> Matrix:
 
 
 def drawn(parts: list[Matrix], count: int) -> Matrix | None:
-    """Up to `count` of these rows in a random order, or None if there are none."""
-    if not sum(map(len, parts)):
+    """Up to `count` of these rows in a random order, or None if there are none. It empties `parts` as it goes."""
+    if not (left := sum(map(len, parts))):
         return None
-    rows = np.concatenate(parts)
+    rows, freed = np.empty((left, parts[0].shape[1]), np.result_type(*{part.dtype for part in parts})), 0
+    while parts:
+        part = parts.pop()
+        left, freed = left - len(part), freed + part.nbytes
+        rows[left : left + len(part)] = part
+        if freed > _FREED_BYTES:
+            return_freed()
+            freed = 0
     np.random.default_rng(0).shuffle(rows)
     return rows[:count]
 
