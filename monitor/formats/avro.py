@@ -16,6 +16,7 @@ from monitor.formats.framing import split_frame
 from monitor.formats.logical_types import converter, declared_scale
 from monitor.formats.registry import Reference, Registered, Registry, SchemaCache
 from monitor.schema.cells import Invalid
+from monitor.schema.limits import MAX_CONTAINERS
 from monitor.schema.names import fold
 
 _MAX_REFERENCES = 100
@@ -30,7 +31,7 @@ def _convert(value: Any, schema: Any, reader_schema: Any) -> Any:
     return schema[CONVERTER](value)
 
 
-LOGICAL_READERS.update({f"{kind}-{CONVERTER}": _convert for kind in _CONVERTED})
+LOGICAL_READERS.update({f"{kind}-{CONVERTER}": _convert for kind in (*_CONVERTED, "null", "record")})
 
 
 class AvroParser:
@@ -40,12 +41,14 @@ class AvroParser:
         self._registry = registry
         self._wanted = {part for name in names for part in fold(name).split(".")}
         self._schemas = SchemaCache(registry, self._build, clock)
+        self._empties = 0  # in this message
 
     def __call__(self, value: bytes) -> Any:
         schema_id, payload = split_frame(value)
         schema, stream = self._schemas.get(schema_id), io.BytesIO(payload)
         if schema is None:
             raise Invalid("unknown_schema")
+        self._empties = 0
         try:
             record: Any = fastavro.schemaless_reader(stream, schema, None, handle_unicode_errors="replace")
         except RecursionError:
@@ -97,7 +100,19 @@ class AvroParser:
             node |= {"logicalType": CONVERTER, CONVERTER: convert}
         if kind in ("record", "error") and "fields" in node:
             self._rename(node["fields"])
+        counted = {"logicalType": CONVERTER, CONVERTER: self._count_empty}
+        if kind == "array" and node.get("items") in ("null", {"type": "null"}):
+            node["items"] = {"type": "null"} | counted
+        elif kind == "record" and "fields" in node and all(field["type"] == "null" for field in node["fields"]):
+            node |= counted
         return node
+
+    def _count_empty(self, value: Any) -> Any:
+        """It takes no bytes, so the end of a message would not stop an array of them whose count is damaged."""
+        self._empties += 1
+        if self._empties > MAX_CONTAINERS:
+            raise Invalid("too_large")
+        return value
 
     def _rename(self, fields: list[dict[str, Any]]) -> None:
         """Names are not in Avro's bytes, so a field can simply be given the one that the model knows."""

@@ -311,6 +311,14 @@ def test_a_field_that_is_not_read_never_makes_a_row_invalid(registry, field, wri
     assert to_table(avro_source(registry), [value])["y"].tolist() == [2]
 
 
+@pytest.mark.parametrize("items", ["null", record("Empty")])
+def test_a_damaged_count_of_items_that_take_no_bytes(registry, items):
+    schema = record("Row", x="double", y="double", other={"type": "array", "items": items})
+    written_as = record("Row", x="double", y="double", count="long", end="long")
+    values = [framed(registry, schema, {"x": 1, "y": 2, "count": n, "end": 0}, written_as) for n in (2**18, 3)]
+    assert outcomes(open_decoder(avro_source(registry), XY).decode(values)) == [Problem("too_large"), [1, 2]]
+
+
 CONNECT, DEBEZIUM = "org.apache.kafka.connect.data.", "io.debezium.time."
 MOMENTS = {
     DEBEZIUM + "Date": 20454,
