@@ -14,7 +14,7 @@ from monitor.detection.statistics import RowStatistics
 from monitor.model.fit import fit
 from monitor.model.scoring import score
 from monitor.schema.rows import Problem, Rows
-from tests.support.replay import named
+from tests.support.replay import findings, named, replay
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.01, 0.0003])
@@ -79,3 +79,13 @@ def test_a_columns_shares_are_those_of_plain_counting(offset, windows):
         modal = np.isclose(values, mode, rtol=1e-7, atol=0)
         *_, second, first = sorted([1, 1, *np.unique(values[~modal], return_counts=True)[1]])
         assert counts[[MODE, REPEATED]] == pytest.approx([modal.sum(), first - second])
+
+
+@pytest.mark.parametrize(("sentinel", "unit"), [(-99_999_999, 1), (2**31 - 1, 50), (0, 1e-50)])
+def test_a_change_shows_in_a_column_that_mostly_holds_a_sentinel(sentinel, unit):
+    random = default_rng(0)
+    rows, unknown = random.random((5000, 3)) * [1, 1, unit], random.random((5000, 3)) < [0, 0, 0.6]
+    model = named(np.where(unknown, sentinel, rows)[:4000])
+    assert findings(replay(model, np.where(unknown, sentinel, rows)[4000:])) == {"healthy"}
+    (verdict,) = replay(model, np.where(unknown, sentinel, rows * [1, 1, 0.3])[4000:])
+    assert "distribution" in verdict.exceeded

@@ -28,6 +28,7 @@ _EDGES = len(QUANTILES) + 2
 _MIDDLE, _PAIRS = _EDGES // 2, np.arange(2, 7)
 MODE, REPEATED, DISTINCT, OFF_GRID = range(_EDGES + len(_PAIRS), _EDGES + len(_PAIRS) + 4)
 _TESTS = np.arange(OFF_GRID + 1)
+_FINEST = 1e-5  # of their distance from the median: between edges this close, float32 has a hundred values
 # Up to the mode, each test counts the values below one cut, less those below another.
 _CUT = np.eye(_EDGES + 3)
 _COUNTED = np.vstack(
@@ -61,8 +62,7 @@ class Columnwise(ShareSignal, frozen=True):
     def shares(self, windows: Array) -> Shares:
         known = self.marginals
         centre, cuts = self._cuts
-        # From the median, float32 tells apart all that matters here, and it sorts in under half the time.
-        values = np.ascontiguousarray((windows - centre).astype(np.float32).transpose(0, 2, 1))
+        values = np.ascontiguousarray((windows - centre).astype(cuts.dtype, copy=False).transpose(0, 2, 1))
         values.sort()  # which puts the gaps last
         below = _below(values, cuts)
         present, around = below[..., -1], below[..., _EDGES:-1]
@@ -83,7 +83,10 @@ class Columnwise(ShareSignal, frozen=True):
         edges, mode = self.marginals.edges, self.marginals.common[:, :1]
         around = mode + np.array([-1e-7, 1e-7]) * np.maximum(np.abs(mode), 1e-30)
         centre = edges[:, [_MIDDLE]]
-        cuts = (np.hstack([edges, around, np.full_like(mode, np.inf)]) - centre).astype(np.float32)
+        cuts = np.hstack([edges, around, np.full_like(mode, np.inf)]) - centre
+        # float32 sorts in under half the time, but merges what lies far from the median, as when that is a sentinel.
+        gaps, least = np.diff(edges), np.maximum(_FINEST * np.abs(cuts[:, 1:_EDGES]), 1e-30)
+        cuts = cuts if ((gaps > 0) & (gaps < least)).any() else cuts.astype(np.float32)
         # A value that rounds to the mode's upper cut must still lie below it.
         cuts[:, -2] = np.nextafter(cuts[:, -2], np.inf)
         return centre[:, 0], cuts
