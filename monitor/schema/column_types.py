@@ -43,7 +43,7 @@ _ADDRESS = re.compile(r"\d+(?:\.\d+){2,}")  # or a version
 # These two match all that they name and a little more, in a fraction of the time that an exact test takes.
 _LIKE_NUMBER = re.compile(rf"[\W\deE]*|{_WITH_UNIT.pattern}")
 _LIKE_VALUE = re.compile(
-    rf"{DATE.pattern}|{_LIKE_NUMBER.pattern}|(?:array\(|tensor\()?[\[{{]\s*(?:-?\.?\d|np\.)(?s:.*)", re.IGNORECASE
+    rf"{DATE.pattern}|{_LIKE_NUMBER.pattern}|(?:array\(|tensor\()?[\[{{]\s*(?:-?\.?\d|np\.|nan\b)(?s:.*)", re.IGNORECASE
 )
 
 

@@ -76,6 +76,11 @@ def test_numbers_among_distinct_texts_are_not_taken_for_text(role, is_text):
         role([NOTES[i] if is_text(i) else x for i, x in enumerate(NUMBERS)])
 
 
+def test_written_vectors_that_start_with_a_gap_are_kept(tmp_path):
+    pyarrow.csv.write_csv(pa.table({"v": [f"[nan, {x}, {y}]" for x, y in RNG.random((N, 2))]}), tmp_path / "rows.csv")
+    assert next(read_tables(str(tmp_path)))["v"].shape == (N, 3)
+
+
 def test_free_text_is_only_sampled():
     def read():
         raise AssertionError
