@@ -18,7 +18,7 @@ from monitor.detection.signals import SIGNALS, TITLES
 from monitor.detection.signals.base import Normal
 from monitor.detection.statistics import RowStatistics
 from monitor.pca.pca import Pca
-from monitor.pca.threads import in_threads, side_by_side
+from monitor.pca.threads import after_job, in_threads, side_by_side
 from monitor.schema.features import Features, Matrix
 from monitor.schema.names import Names
 from monitor.schema.rows import Rows
@@ -57,6 +57,7 @@ def calibrate(
     known = {signal.name for signal in anchor.signals} if anchor and len(anchor.block_means) else TITLES
     kinds = [kind for kind in SIGNALS if kind.name in known]
     signals = in_threads(lambda kind: kind.calibrate(normal, anchor.signal(kind) if anchor else None), kinds)
+    after_job(features.width)
     own = Baseline(
         scorer.whitening,
         tuple(filter(None, signals)),
@@ -151,7 +152,9 @@ def _profile(valid: Rows, statistics: Matrix, pca: Pca) -> FeatureProfile:
 def _gaps(features: Features, rows: Rows) -> tuple[Matrix, ControlChart]:
     valid = rows.valid_mask()
     texts = [np.equal(rows.categories[name], np.array(None)) for name in features.categories]
-    gaps = np.column_stack([np.isnan(rows.values), *texts, ~valid])
+    gaps = np.empty((len(rows), features.width + len(texts) + 1), dtype=bool)
+    np.isnan(rows.values, out=gaps[:, : features.width])
+    gaps[:, features.width :] = np.column_stack([*texts, ~valid])
     gaps[~valid, :-1] = False
     # Most features have no gap, and one column of those stands for them all.
     having = gaps.any(axis=0)

@@ -39,11 +39,16 @@ def side_by_side(work: Callable[[_Item], _Result], items: Iterable[_Item], width
 
     def job(item: _Item) -> _Result:
         result = work(item)
-        if width >= _LARGE:
-            return_freed()
+        after_job(width)
         return result
 
     return in_threads(job, items, at_once(width))
+
+
+def after_job(width: int) -> None:
+    """Each thread has a heap of its own, whose free space no other thread can use."""
+    if width >= _LARGE:
+        return_freed()
 
 
 def in_threads(work: Callable[[_Item], _Result], items: Iterable[_Item], most: int = 3) -> list[_Result]:

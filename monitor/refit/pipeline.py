@@ -16,6 +16,7 @@ from monitor.model.refit import refit
 from monitor.refit import gates, recall_gate
 from monitor.refit.policy import MOVED
 from monitor.refit.readback import Readback
+from monitor.refit.recall import thinned
 from monitor.refit.review import anchor_fits
 from monitor.refit.sampling import RefitSample, earlier_rows, only_found, sample_refit_rows
 from monitor.refit.settings import LoopSettings
@@ -168,6 +169,8 @@ class RefitPipeline:
         candidate = refit(
             self._parent, live, stored, ranges=self._read.ranges, anchor=self._anchor, components=components
         )
+        del stored  # the gates need few of them, and room for their own arrays
+        self._stored = {name: each._replace(vectors=thinned(each.vectors)) for name, each in self._stored.items()}
         return candidate, self._check(candidate)
 
     def _check(self, candidate: Model) -> tuple[Gate, ...]:

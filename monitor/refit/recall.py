@@ -42,9 +42,19 @@ class Search:
 
 def split(rows: Matrix) -> tuple[Matrix, Matrix]:
     """Some of the rows as queries, and others as a corpus."""
-    shuffled = rows[np.random.default_rng(0).permutation(len(rows))[: CORPUS_ROWS + QUERY_ROWS]]
+    shuffled = rows[_drawn(len(rows))]
     count = min(QUERY_ROWS, len(shuffled) // 4)
     return shuffled[:count], shuffled[count:]
+
+
+def thinned(rows: Matrix) -> Matrix:
+    """Only the rows that `split` takes, in the order in which it gives the same queries and corpus."""
+    chosen = _drawn(len(rows))
+    return rows[chosen[_drawn(len(chosen)).argsort()]]
+
+
+def _drawn(rows: int) -> NDArray[np.intp]:
+    return np.random.default_rng(0).permutation(rows)[: CORPUS_ROWS + QUERY_ROWS]
 
 
 def _as_euclidean(queries: Matrix, corpus: Matrix, metric: Metric) -> tuple[Matrix, Matrix]:

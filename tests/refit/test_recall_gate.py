@@ -7,6 +7,7 @@ import pytest
 
 import monitor
 from monitor.model.refit import refit
+from monitor.refit.recall import split, thinned
 from monitor.refit.recall_gate import StoredSample, recall
 from monitor.schema.rows import Rows
 from monitor.store.reader import load
@@ -88,3 +89,10 @@ def test_room_for_a_second_topic_may_cost_the_first_a_little(shared_data):
     gate = recall(candidate, parent, {"index": StoredSample(old, "l2", False)}, Rows(new[2700:3000]), 0.02)
     assert gate.figures["index.parent.stored"] - gate.figures["index.candidate.stored"] > 0.02
     assert gate.result == "passed"
+
+
+@pytest.mark.parametrize("count", [50, 9000])
+def test_thinning_a_sample_changes_neither_its_queries_nor_its_corpus(count):
+    rows = np.arange(2.0 * count).reshape(count, 2)
+    assert len(thinned(rows)) == min(count, 5400)
+    np.testing.assert_equal(split(thinned(rows)), split(rows))
