@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from monitor.config.root import Config
+from monitor.daemon.anchor import as_anchor
 from monitor.daemon.consumer_loop import Setup, Snapshot
 from monitor.daemon.job_process import JobProcess
 from monitor.daemon.logs import Throttle
@@ -43,6 +44,7 @@ class ModelReloader:
         self._errors: dict[str, str | None] = {"follow": "not read yet", "write": None, "request": None, "start": None}
         self._busy_since: dict[str, float | None] = dict.fromkeys(self._errors)
         self._models: dict[str, Model] = {}
+        self._anchors: dict[str, Model] = {}
         self._may_retry_load = Throttle(10)
         self._may_remind = Throttle(60)
         self._may_log_error = Throttle(60)
@@ -58,7 +60,7 @@ class ModelReloader:
             self.status = store_status(self._store)
             # A store that was removed and made again begins at v1 again.
             if (store_id := self._store.state().store_id) != self.store_id:
-                self.store_id, self._models = store_id, {}
+                self.store_id, self._models, self._anchors = store_id, {}, {}
             if version := config.hold_version or self.status.version:
                 self._load(config, version, None if config.hold_version else self.status.anchor)
             elif self._may_remind():
@@ -127,12 +129,13 @@ class ModelReloader:
 
     def _load(self, config: Config, version: str, anchor_version: str | None) -> None:
         """Prepare all that can fail, then swap. A model that cannot be loaded leaves the running one in place."""
-        old = self.setup
+        old, anchor_version = self.setup, None if anchor_version == version else anchor_version
+        self._anchors = {name: model for name, model in self._anchors.items() if name == anchor_version}
         self._models = {name: model for name, model in self._models.items() if name in (version, anchor_version)}
         try:
             model = self._model(version)
-            anchor = self._model(anchor_version) if anchor_version else None
-            if anchor and (anchor is model or anchor.features != model.features):
+            anchor = self._anchor(anchor_version) if anchor_version else None
+            if anchor and anchor.features != model.features:
                 anchor = None
             if not old or model is not old.model:
                 open_decoder(config.source, model.features)
@@ -147,6 +150,12 @@ class ModelReloader:
             model, anchor = old.model, old.anchor
         if (new := Setup(config, model, anchor)) != old:
             self.setup = new
+
+    def _anchor(self, version: str) -> Model:
+        if version not in self._anchors:
+            self._anchors[version] = as_anchor(self._model(version))
+            del self._models[version]
+        return self._anchors[version]
 
     def _model(self, version: str) -> Model:
         if version not in self._models:

@@ -16,13 +16,13 @@ _ROOM = 1.25
 def watcher_bytes(features: Features, recipe: ModelConfig, rows: int) -> int:
     """While it holds a pin, its anchor and the next pin, each fitted on so many rows, and the windows of two."""
     if recipe.kernel == "rbf":
-        per_cell = 8
+        per_cell = 3 * 8
     elif features.width > WIDE:
-        per_cell = 3 if rows > features.width else 4  # float32, less the pooled band if there are all the axes
+        per_cell = 2 * 4 + 1  # two models in float32, and the few axes that the anchor keeps
     else:
-        per_cell = 8 + 2 * _value_bytes(features)  # also the axes for scoring, and the precision matrix
+        per_cell = 3 * (8 + 2 * _value_bytes(features))  # also the axes for scoring, and the precision matrix
     windows = 6 * SAMPLE_ROWS * features.width * _value_bytes(features)
-    return 100 * MIB + windows + 3 * per_cell * _cells(features, recipe, rows)
+    return 100 * MIB + windows + per_cell * _cells(features, recipe, rows)
 
 
 def worker_bytes(features: Features, recipe: ModelConfig, rows: int, held: int) -> int:

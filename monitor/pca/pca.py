@@ -45,6 +45,16 @@ class Pca:
         axes = np.concatenate([self.axes[:start], self.axes[stop:]], dtype=np.float32)
         return replace(self, axes=axes, omitted=max(self.omitted, (start, stop)))
 
+    def for_errors(self) -> "Pca":
+        """A wide PCA with only its kept axes or only its discarded ones, from which just the error still follows."""
+        count, width = len(self.eigenvalues), len(self.mean)
+        if self.wide and len(self.axes) == width < 2 * self.k:
+            return replace(self, axes=self.axes[self.k :].copy(), omitted=(0, self.k))
+        # The error is then found by subtraction, so it must be large beside the rounding of a row's length.
+        if self.wide and self.k < count and self.shares[: self.k].sum() < 0.999:
+            return replace(self, axes=self.components.copy(), omitted=(self.k, count))
+        return self
+
     @property
     def components(self) -> Array:
         return self.axes[: self.k]

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.fft import dct
 
 from monitor.config.detect import DetectConfig, WindowConfig
+from monitor.daemon.anchor import AnchorDetector, as_anchor
 from monitor.detection.quadratic_forms import TEXTBOOK, Whitening
 from monitor.detection.statistics import RowStatistics
 from monitor.model.artefact import dumps, loads
@@ -81,6 +82,21 @@ def test_loading_and_scoring_copy_no_axes_wherever_they_fall_in_the_file(fitted,
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < stored.pca.axes.nbytes / 2
+
+
+@pytest.mark.parametrize(("k", "axes"), [(8, 8), (1900, WIDTH - 1900), (None, 8)])
+def test_an_anchor_reads_the_same_error_from_fewer_axes(fitted, k, axes):
+    stored, rows = loads(dumps(complete(fitted, k) if k else fitted)), Rows(2 * ROWS)
+    anchor = as_anchor(stored)
+    assert anchor.pca.axes.shape == (axes, WIDTH)
+    assert anchor.pca.axes.base is None
+    detector = AnchorDetector(anchor, WindowConfig(len(rows)), DetectConfig(), 0)
+    detector.feed(rows, 0)
+    expected = judge(stored, rows, DetectConfig()).readings["error"]
+    assert detector.reading.limit == expected.limit
+    assert detector.reading.value == pytest.approx(expected.value, rel=1e-4)
+    errors = (RowStatistics(each.pca, True, each.baseline.whitening).measure(ROWS)[0] for each in (anchor, stored))
+    assert_allclose(*errors, rtol=1e-3)
 
 
 def test_a_model_that_has_blamed_a_window_is_freed():
