@@ -99,7 +99,7 @@ class RowStatistics:
     def _root_precision(self) -> Array:
         """The root of the precision matrix's diagonal."""
         rest, weights = self._whitening
-        diagonal: Array = sum(np.einsum("i,ij,ij->j", own, part, part) for part, own in weights) + rest
+        diagonal = sum(np.einsum("i,ij,ij->j", own, part, part) for part, own in weights) + rest
         root: Array = np.sqrt(
             np.maximum(diagonal, 0.01 / (self.pca.total_variance + self.floors[0]), dtype=self._dtype)
         )

@@ -121,7 +121,7 @@ class Common(msgspec.Struct):
 
     def fitted_pca(self) -> Pca:
         """A wide one's axes are a view of the file."""
-        parts = msgspec.structs.asdict(self.pca) | {"axes": self.pca.axes.view()}
+        parts: dict[str, Any] = msgspec.structs.asdict(self.pca) | {"axes": self.pca.axes.view()}
         del parts["padding"]
         kernel, preimage = self.pca.kernel, self.pca.preimage
         parts["kernel"] = kernel and KernelMap(**msgspec.structs.asdict(kernel))
