@@ -3,6 +3,7 @@ import decimal
 import subprocess
 import sys
 import tempfile
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from monitor.errors import Unavailable
+from monitor.formats.tables import bands
 from monitor.formats.tables.bands import Limits, table_batches
 from tests.services.tools import ROOT
 
@@ -82,3 +84,14 @@ except Unavailable as error:
     assert rows == 40_000
     assert megabytes < 150  # a page of every column would take 400
     assert "File too large; set TMPDIR" in refusal
+
+
+def test_repeated_texts_do_not_swell_the_temporary_file_past_its_limit(tmp_path, monkeypatch):
+    texts = [f"{i % 3}" * (1000 if i > 500 else 1) for i in range(2000)]  # the file holds each of them once
+    table = pa.table({"id": range(2000), "prompt": texts, "reply": texts})
+    pq.write_table(table, path := tmp_path / "texts.parquet")
+    monkeypatch.setattr(bands, "_BUFFER_BYTES", 1000)
+    monkeypatch.setattr(bands, "TemporaryFile", partial(tempfile.NamedTemporaryFile, dir=tmp_path, delete=False))
+    batches = table_batches(pq.ParquetFile(path), range(1), table.column_names, Limits(50, 1, disk=500_000))
+    assert pa.Table.from_batches(batches) == table
+    assert max(spill.stat().st_size for spill in tmp_path.glob("tmp*")) < 700_000

@@ -5,6 +5,7 @@ a band of columns at a time into a temporary file, from which the bands are read
 """
 
 import io
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -21,6 +22,7 @@ _PAGE_BYTES = 1 << 20  # what writers allow a page or a dictionary by default
 _COPIES = 3  # of a page: as it is stored, decompressed and decoded
 _BAND_BYTES = 16 << 20
 _BUFFER_BYTES = 1 << 20
+_SLACK = 1.1  # on the temporary file's size, for Arrow's framing
 
 
 class Limits(NamedTuple):
@@ -28,6 +30,10 @@ class Limits(NamedTuple):
     memory: int  # bytes for the pages of all columns, past which they are read in bands
     first_rows: int = 0  # that are decoded by themselves, for a caller that may want no more
     disk: int = 2 << 30  # bytes, about. A larger row group takes several passes, each from its start
+
+
+class _Overflow(Exception):
+    """A pass takes more room than the metadata implied, which counts a repeated text only once."""
 
 
 def table_batches(
@@ -49,16 +55,23 @@ def table_batches(
 def _in_bands(file: pq.ParquetFile, group: int, names: Sequence[str], limits: Limits) -> Iterator[pa.RecordBatch]:
     held, decoded = _sizes(file, group, names)
     bands, rows = _bands(names, held, min(_BAND_BYTES, limits.memory)), file.metadata.row_group(group).num_rows
-    first = -(-limits.first_rows // limits.rows) * limits.rows
+    start, first = 0, -(-limits.first_rows // limits.rows) * limits.rows
     step = max(1, rows * limits.disk // decoded // limits.rows) * limits.rows
-    for start, stop in pairwise(sorted({0, *range(first, rows, step), rows})):
+    while start < rows:
+        stop = min(start + step, first if start < first else rows, rows)
+        room = _SLACK * limits.disk if stop - start > limits.rows else math.inf
         with _temporary_file() as spill:
             ends = [0]
-            for band in bands:
-                batches = file.iter_batches(limits.rows, [group], band, use_threads=False)
-                ends.append(_append(spill, _between(batches, start, stop)))
+            try:
+                for band in bands:
+                    batches = file.iter_batches(limits.rows, [group], band, use_threads=False)
+                    ends.append(_append(spill, _between(batches, start, stop), room))
+            except _Overflow:
+                step = max(1, (stop - start) // 2 // limits.rows) * limits.rows
+                continue
             source = pa.PythonFile(spill, "r")
             yield from _joined([pa.ipc.open_stream(source.get_stream(at, end - at)) for at, end in pairwise(ends)])
+        start = stop
 
 
 def _sizes(file: pq.ParquetFile, group: int, names: Sequence[str]) -> tuple[Counter[str], int]:
@@ -105,12 +118,14 @@ def _temporary_file() -> Iterator[IO[bytes]]:
             file.close()
 
 
-def _append(spill: IO[bytes], batches: Iterator[pa.RecordBatch]) -> int:
-    """Write them as one Arrow stream, and say where it ends."""
+def _append(spill: IO[bytes], batches: Iterator[pa.RecordBatch], room: float) -> int:
+    """Write them as one Arrow stream, and say where it ends. `room` is for the whole file."""
     first, sink = next(batches), pa.BufferedOutputStream(pa.PythonFile(_Sink(spill), "w"), _BUFFER_BYTES)
     with sink, pa.ipc.new_stream(sink, first.schema) as writer:
         for batch in chain([first], batches):
             writer.write_batch(batch)
+            if spill.tell() > room:
+                raise _Overflow
     return spill.tell()
 
 
