@@ -95,3 +95,13 @@ def test_repeated_texts_do_not_swell_the_temporary_file_past_its_limit(tmp_path,
     batches = table_batches(pq.ParquetFile(path), range(1), table.column_names, Limits(50, 1, disk=500_000))
     assert pa.Table.from_batches(batches) == table
     assert max(spill.stat().st_size for spill in tmp_path.glob("tmp*")) < 700_000
+
+
+def test_categories_inside_structs_and_lists_are_read_over_several_row_groups(tmp_path):
+    cities = pa.array([f"c{i // 7}" for i in range(300)]).dictionary_encode()
+    users, trips = pa.StructArray.from_arrays([cities], ["city"]), pa.ListArray.from_arrays(range(301), cities)
+    table = pa.table({"user": users, "trip": trips})
+    pq.write_table(table, path := tmp_path / "nested.parquet", row_group_size=100)
+    for name in table.column_names:
+        batches = table_batches(pq.ParquetFile(path), range(3), [name], Limits(64, 1 << 30))
+        assert pa.Table.from_batches(batches)[name].to_pylist() == table[name].to_pylist()

@@ -44,12 +44,20 @@ def table_batches(
     def is_wide(group: int) -> bool:
         return len(names) > 1 and _sizes(file, group, names)[0].total() > limits.memory
 
+    # Arrow 20 cannot make one batch of such a column from two row groups.
+    apart = any(_nests_dictionary(field.type) and field.name in names for field in file.schema_arrow)
     for wide, run in groupby(groups, is_wide):
         if wide:
             for group in run:
                 yield from _in_bands(file, group, names, limits)
         else:
-            yield from file.iter_batches(limits.rows, list(run), names, use_threads=False)
+            for together in [[group] for group in run] if apart else [list(run)]:
+                yield from file.iter_batches(limits.rows, together, names, use_threads=False)
+
+
+def _nests_dictionary(kind: pa.DataType) -> bool:
+    children = (kind.field(i).type for i in range(kind.num_fields))
+    return any(pa.types.is_dictionary(child) or _nests_dictionary(child) for child in children)
 
 
 def _in_bands(file: pq.ParquetFile, group: int, names: Sequence[str], limits: Limits) -> Iterator[pa.RecordBatch]:
