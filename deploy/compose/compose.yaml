@@ -7,7 +7,7 @@ x-driftmon: &driftmon
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
-  environment: {DRIFTMON_CONFIG: /etc/driftmon/config.yaml}
+  environment: {DRIFTMON_CONFIG: /etc/driftmon/config.yaml, TMPDIR: /data} # wide tables need a disk, and /tmp is memory
   volumes: ["data:/data", ".:/etc/driftmon:ro"]
 
 services:
