@@ -109,5 +109,6 @@ def _value(field: Any, value: Any) -> Any:
         return value[:]
     if field.message_type.GetOptions().map_entry:
         inner = field.message_type.fields_by_name["value"]
-        return {str(key): _value(inner, item) for key, item in value.items()}
+        # A proto2 key that is not UTF-8 comes as bytes, which the library cannot look up and no feature is named by.
+        return {str(key): _value(inner, value[key]) for key in value if type(key) is not bytes}
     return _plain(value) if field.has_presence else list(map(_plain, value))

@@ -395,3 +395,17 @@ def test_usual_protobuf_is_read_by_columns_with_defaults_and_unknown_fields(tmp_
         ]
         values.append(b"".join(rng.sample(parts, len(parts))))
     assert compare(protobuf_parser(tmp_path, files), USUAL, values).min() > 0.95
+
+
+def test_a_proto2_map_key_that_is_not_utf8_spoils_no_row_for_either_reader(tmp_path):
+    files, file = protobuf_file("proto2")
+    key = {"name": "key", "number": 1, "type": Type.TYPE_STRING}
+    pair = [key, {"name": "value", "number": 2, "type": Type.TYPE_INT32}]
+    entry = {"name": "TagsEntry", "field": pair, "options": {"map_entry": True}}
+    tags = {"name": "tags", "number": 2, "type_name": "TagsEntry", "label": Type.LABEL_REPEATED}
+    fields = [{"name": "x", "number": 1, "type": Type.TYPE_INT32}, tags | {"type": Type.TYPE_MESSAGE}]
+    file.message_type.add(name="M0", field=fields, nested_type=[entry])
+    parser = protobuf_parser(tmp_path, files)
+    value = b"\x08\x05" + b"".join(b"\x12" + delimited(b"\x0a\x01" + name + b"\x10\x07") for name in (b"\xe9", b"a"))
+    assert parser(value) == {"x": 5, "tags": {"a": 7}}
+    assert compare_rows(parser, Features(("x",)), [value] * COUNT, None) > 0.9
