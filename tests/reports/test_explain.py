@@ -92,6 +92,13 @@ def test_healthy_rows_have_nothing_to_explain(flights, tmp_path):
     assert found.differences == explained_table(flights, flights[2][:50], tmp_path).differences == ()
 
 
+def test_outputs_of_a_fit_on_few_rows_are_not_compared():
+    a, b, c, score = np.random.default_rng(0).normal(size=(4, 80))
+    model = monitor.fit({"a": a, "b": a + b, "c": c, "score": score}, outputs=["score"])
+    found = explained(model, [Batch.of(Rows(np.column_stack([a, a + b, c]), outputs={"score": score}))])
+    assert (found.finding, found.differences) == ("healthy", ())
+
+
 def test_growth_that_seasonal_limits_allow_is_still_told(shared_data, tmp_path):
     table, project = pd.read_parquet(shared_data / "tables" / "bike.parquet"), Project(tmp_path)
     for year, rows in table.groupby("yr"):

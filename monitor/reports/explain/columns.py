@@ -57,7 +57,8 @@ class Columns:
     def differences(self) -> tuple[Difference, ...]:
         """The named columns whose histograms are furthest from training's, whatever the control limits allow."""
         features, span = self._model.features, self._incident
-        names = (*features.numbers, *self._rows.categories, *self._rows.outputs)
+        outputs = (name for name in self._rows.outputs if name in self._moments)  # a fit on few rows records none
+        names = (*features.numbers, *self._rows.categories, *outputs)
         distances = {name: binned.moved(span) for name in names if (binned := self.binned(name))}
         least = _LEAST_DISTANCE + (span.stop - span.start) ** -0.5  # few rows differ by chance
         furthest = sorted(distances, key=distances.__getitem__, reverse=True)[:_MOST_DIFFERENCES]
