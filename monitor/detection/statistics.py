@@ -13,9 +13,9 @@ from monitor.pca.pca import Pca
 
 class RowStatistics:
     def __init__(self, pca: Pca, vectors: bool, whitening: Whitening = TEXTBOOK) -> None:
-        """Wide rows, and those that hold only `vectors`, are worked in float32 if their size suits its range."""
+        """A `roundable` PCA's rows, and rows of only `vectors`, are worked in float32 if their size suits its range."""
         suits = 1e-8 < pca.total_variance < 1e12 and 1e-12 < pca.scale.min() <= pca.scale.max() < 1e12
-        single = suits and (vectors or pca.wide)
+        single = suits and (vectors or pca.roundable)
         dtype: type[np.floating[Any]] = np.float32 if single else np.float64
         self.pca, self._dtype = pca, dtype
         # Scaled values are held within this, so that sums of their squares stay finite.

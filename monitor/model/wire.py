@@ -120,14 +120,14 @@ class Common(msgspec.Struct):
     sample_scores: Array
 
     def fitted_pca(self) -> Pca:
-        """A wide one's axes are a view of the file."""
+        """A `roundable` one's axes are a view of the file."""
         parts: dict[str, Any] = msgspec.structs.asdict(self.pca) | {"axes": self.pca.axes.view()}
         del parts["padding"]
         kernel, preimage = self.pca.kernel, self.pca.preimage
         parts["kernel"] = kernel and KernelMap(**msgspec.structs.asdict(kernel))
         parts["preimage"] = preimage and PreImage(**msgspec.structs.asdict(preimage))
         pca = Pca(**parts)
-        return pca if pca.wide else replace(pca, axes=pca.axes.copy())
+        return pca if pca.roundable else replace(pca, axes=pca.axes.copy())
 
     def model(self, baseline: Baseline) -> Model:
         return Model(

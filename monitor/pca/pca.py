@@ -37,9 +37,14 @@ class Pca:
     def wide(self) -> bool:
         return self.kernel is None and len(self.mean) > WIDE
 
+    @property
+    def roundable(self) -> bool:
+        """Whether it is wide, and its error is large beside float32's rounding of a row's squared length."""
+        return self.wide and bool(self.shares[: self.k].sum() < 0.999)
+
     def compact(self, band: tuple[int, int]) -> "Pca":
-        """A wide PCA in float32, in which its rows are scored, and without the axes of a discarded band."""
-        if not self.wide or (self.axes.dtype == np.float32 and self.axes.flags.aligned):
+        """A `roundable` PCA in float32, in which its rows are scored, and without the axes of a discarded band."""
+        if not self.roundable or (self.axes.dtype == np.float32 and self.axes.flags.aligned):
             return self
         start, stop = band if band[0] >= self.k and self.omitted == NO_BAND else NO_BAND
         axes = np.concatenate([self.axes[:start], self.axes[stop:]], dtype=np.float32)
@@ -50,8 +55,7 @@ class Pca:
         count, width = len(self.eigenvalues), len(self.mean)
         if self.wide and len(self.axes) == width < 2 * self.k:
             return replace(self, axes=self.axes[self.k :].copy(), omitted=(0, self.k))
-        # The error is then found by subtraction, so it must be large beside the rounding of a row's length.
-        if self.wide and self.k < count and self.shares[: self.k].sum() < 0.999:
+        if self.roundable and self.k < count:  # the error is then found by subtraction
             return replace(self, axes=self.components.copy(), omitted=(self.k, count))
         return self
 

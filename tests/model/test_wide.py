@@ -71,6 +71,15 @@ def test_a_stored_model_projects_as_the_fitted_one_did(fitted):
     assert dumps(stored) == data
 
 
+def test_named_columns_with_a_tiny_error_keep_double_precision():
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(120, 3)) @ random.normal(size=(3, WIDTH)) + 1e-4 * random.normal(size=(120, WIDTH))
+    model = fit({f"c{i}": column for i, column in enumerate(rows[:60].T)}, components=3)
+    stored = loads(dumps(model))
+    assert_array_equal(stored.components, model.components)
+    assert_allclose(stored.statistics.measure(rows[60:])[0], model.reconstruction_error(rows[60:]), rtol=1e-3)
+
+
 @pytest.mark.parametrize("name", ["a", "ab", "abc", "abcd"])
 def test_loading_and_scoring_copy_no_axes_wherever_they_fall_in_the_file(fitted, name):
     model = replace(complete(fitted, 8), features=replace(fitted.features, vectors=((name, WIDTH),)))
