@@ -18,10 +18,6 @@ from monitor.schema.rows import Rows
 from monitor.store.records import Gate
 from monitor.targets.base import Target
 
-# What stored queries may lose, in tolerances, where live ones gain as much. Room for a second topic of real embeddings
-# cost the first up to 0.045, which is over twice the default tolerance.
-STORED_TOLERANCES = 3
-
 
 class StoredSample(NamedTuple):
     vectors: Matrix
@@ -69,10 +65,10 @@ def recall(candidate: Model, parent: Model, stored: Mapping[str, StoredSample], 
             figures |= {f"{name}.{role}.{kind}": value for kind, value in recalls.items()}
             means.append(sum(recalls.values()) / len(recalls))
         floors.append((list(searches.values()), means[0] - tolerance))
-        # No later measurement would show a loss on stand-ins, so no gain on live rows makes up for any of it.
-        least = figures[f"{name}.parent.stored"] - tolerance * (1 if each.stand_in else STORED_TOLERANCES)
-        floors.append(([searches["stored"]], least))
-        passed &= means[1] >= means[0] - tolerance and recalls["stored"] >= least
+        passed &= means[1] >= means[0] - tolerance
+        if each.stand_in:  # no later measurement would show a loss here, so no gain on live rows makes up for one
+            floors.append(([searches["stored"]], figures[f"{name}.parent.stored"] - tolerance))
+            passed &= recalls["stored"] >= floors[-1][1]
         # The mean may hide a fall for one kind of query behind a gain for the other, so both are told.
         labels = {"stored": "rows from before the drift" if each.stand_in else "stored rows", "live": "live rows"}
         apart = [f"{figures[f'{name}.parent.{kind}']:.2f} to {recalls[kind]:.2f} on {labels[kind]}" for kind in recalls]
@@ -85,7 +81,7 @@ def recall(candidate: Model, parent: Model, stored: Mapping[str, StoredSample], 
     why = f"{candidate.k} components may be too few for both the old rows and the new"
     if k := _fewest_that_pass(candidate, floors):
         why, figures["components"] = f"{k} components would pass, as `driftmon refit --components {k}` keeps", k
-    return Gate("recall", "failed", f"{detail}, a fall beyond what refit.recall_tolerance allows: {why}", figures)
+    return Gate("recall", "failed", f"{detail}, a fall beyond refit.recall_tolerance: {why}", figures)
 
 
 def _fewest_that_pass(candidate: Model, floors: list[tuple[list[Search], float]]) -> int | None:

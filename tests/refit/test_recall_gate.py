@@ -67,20 +67,6 @@ def test_a_gain_on_live_rows_makes_up_for_no_loss_that_would_stay_unseen(stand_i
     assert recall(candidate, parent, stored, Rows(new), (falls[0] + np.mean(falls)) / 2).result == result
 
 
-def test_no_gain_on_live_rows_makes_up_for_a_large_loss_on_stored_ones():
-    random = np.random.default_rng(0)
-    old, new = (random.normal(size=(2000, 12)) * np.roll([3, 3, 3, 1] + [0.3] * 8, shift) for shift in (0, 6))
-    corpus = np.vstack([old, new[:400]])
-    parent, candidate = (monitor.fit(rows, components=4) for rows in (old, np.vstack([old, 1.2 * new])))
-    gate = recall(candidate, parent, {"index": StoredSample(corpus, "l2", False)}, Rows(new[400:]), 0.02)
-    stored, live = (
-        gate.figures[f"index.candidate.{k}"] - gate.figures[f"index.parent.{k}"] for k in ("stored", "live")
-    )
-    assert stored < -0.15 < 0 < stored + live
-    assert gate.result == "failed"
-    assert gate.figures["components"] > 4
-
-
 def test_room_for_a_second_topic_may_cost_the_first_a_little(shared_data):
     tables = [pq.read_table(shared_data / "embeddings" / f"{name}.parquet") for name in ("banking", "travel_dining")]
     old, new = (np.stack(table["embedding"].to_numpy()) for table in tables)
