@@ -20,3 +20,8 @@ def shared_data():
     if not folder.is_dir():
         unavailable(f"the public data sets are not in {folder}; set SHARED_DATA to their folder")
     return folder
+
+
+def pytest_collection_modifyitems(items):
+    """The fault tests are long and mostly wait, so they start first, and the others run beside them."""
+    items.sort(key=lambda item: item.path.parent.name != "faults")
