@@ -8,7 +8,7 @@ from monitor.pca.pca import WIDE
 from monitor.schema.features import Features
 
 MIB = 1 << 20
-LIMITS = {"watcher": 384 * MIB, "worker": 2048 * MIB}
+LIMITS = {"watcher": 512 * MIB, "worker": 2048 * MIB}
 _FULL = 0.9  # of a limit
 _ROOM = 1.25
 
@@ -22,7 +22,7 @@ def watcher_bytes(features: Features, recipe: ModelConfig, rows: int) -> int:
     else:
         per_cell = 3 * (8 + 2 * _value_bytes(features))  # also the axes for scoring, and the precision matrix
     windows = 6 * SAMPLE_ROWS * features.width * _value_bytes(features)
-    return 100 * MIB + windows + per_cell * _cells(features, recipe, rows)
+    return 128 * MIB + windows + per_cell * _cells(features, recipe, rows)
 
 
 def worker_bytes(features: Features, recipe: ModelConfig, rows: int, held: int) -> int:

@@ -46,7 +46,7 @@ def test_the_watchers_memory_limit_has_room_for_many_backlogs():
         return container["resources"]["limits"]["memory"]
 
     assert list(map(limit, [helm(), render(), render("watcher.resources.limits.memory=3Gi")])) == [
-        "384Mi",
+        "512Mi",
         "1Gi",
         "3Gi",
     ]

@@ -23,7 +23,7 @@ watcher:
   replicas: 1
   resources:
     requests: {cpu: 100m, memory: 160Mi}
-    limits: {cpu: "1"} # memory: 384Mi by default, or 1Gi with `monitors`, which can all have a backlog at once
+    limits: {cpu: "1"} # memory: 512Mi by default, or 1Gi with `monitors`, which can all have a backlog at once
   env: []
   serviceAccountAnnotations: {}
   podAnnotations: {}

@@ -25,7 +25,7 @@ spec:
             - secretRef: {name: MONITOR-driftmon, optional: true}
           resources:
             requests: {cpu: 100m, memory: 160Mi}
-            limits: {cpu: "1", memory: 384Mi}
+            limits: {cpu: "1", memory: 512Mi}
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}

@@ -72,7 +72,7 @@ spec:
             {{- end }}
           {{- $resources := deepCopy ($own.resources | default dict) }}
           {{- if and (eq $role "watcher") $resources.limits (not $resources.limits.memory) }}
-          {{- $_ := set $resources.limits "memory" (empty $.Values.monitors | ternary "384Mi" "1Gi") }}
+          {{- $_ := set $resources.limits "memory" (empty $.Values.monitors | ternary "512Mi" "1Gi") }}
           {{- end }}
           resources: {{ toJson $resources }}
           securityContext:
