@@ -9,6 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
+from weakref import WeakSet
 
 from kafka import KafkaConsumer, errors
 from kafka.protocol.consumer import FetchRequest
@@ -29,6 +30,9 @@ _SIZES = {
 }
 _LEAST_BYTES = 32 << 10
 _ENOUGH_RECORDS = 16_384  # to share the cost of a request; more small ones would only take memory
+# The watchers of one process divide a fetch's size, down to this, since after an outage they all fetch at once.
+_LEAST_SHARE = FETCH_BYTES // 4
+_watching = WeakSet["PythonFetcher"]()
 _GRACE_SECONDS = 0.5
 _BACKOFF_SECONDS = 0.1
 _READ_COMMITTED = 1
@@ -50,6 +54,8 @@ class PythonFetcher:
         self._offset_bytes = 1024.0  # fetched for each offset, as last seen
         self._batch_bytes = 0  # of the largest batch that the last answer began a partition with
         self._partitions = 1  # the most that were wanted at once
+        if live:
+            _watching.add(self)
 
     def fetch(self, wanted: Mapping[int, range], timeout: float, behind: bool) -> list[Chunk]:
         """Waits for the brokers asked in this call. One that is slow answers a later call, and holds up no other."""
@@ -60,6 +66,7 @@ class PythonFetcher:
         """Every answer tells the ends."""
 
     def close(self) -> None:
+        _watching.discard(self)
         self._net.close()
 
     def _fetch(self, wanted: Mapping[int, range], timeout: float, behind: bool) -> list[Chunk]:
@@ -92,6 +99,7 @@ class PythonFetcher:
             elif leader not in self._in_flight and now >= self._muted_until.get(leader, 0):
                 by_leader[leader][partition] = span
         size = min(self._sizes["fetch_max_bytes"], max(FETCH_BYTES, int(_ENOUGH_RECORDS * self._offset_bytes)))
+        size = min(size, max(size // max(len(_watching), 1), _LEAST_SHARE))
         for leader, spans in by_leader.items():
             request = self._request(spans, wait, size // len(by_leader))
             future = self._net.send(request, leader)
