@@ -46,7 +46,7 @@ def sets(first_seed: int, seeds: int) -> list[Set]:
     return [
         Set("Unordered tables", _planted(first_seed, 15, *unordered), (0.01, 0.05), _FOR_TABLES),
         Set("Ordered: `flights`", _planted(first_seed, 30, partial(tables.flights, 1)), (0.03, 0.15), _FOR_TABLES),
-        Set("Ordered: `beijing`", _planted(first_seed, 30, tables.beijing), (0.03, 0.25), _FOR_TABLES),
+        Set("Ordered: `beijing`", _planted(first_seed, 30, tables.beijing), (0.03, 0.15), _FOR_TABLES),
         Set(
             "Embeddings, six incidents",
             topic_incidents(range(first_seed + 1, first_seed + 4), 15),
