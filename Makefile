@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/.runtime
 	$(BIN)/driftmon demo $(if $(KAFKA),--kafka $(KAFKA))
 
+# More processes than a small machine has cores, since many tests wait on servers.
 test: .venv/.dev
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 # The tests that lean most on other libraries, with the lowest versions that pyproject.toml allows.
 LOWEST := tests/config tests/formats tests/storage tests/stored tests/schema tests/pca/test_known_answers.py \
