@@ -104,7 +104,8 @@ class ConsumerLoop:
         processor.expect_part(health.partial)
         # The batch stays in hand through a schema registry's outage, so that it is neither lost nor called invalid.
         if len(self._held):
-            self._judged(processor.take(self._held, health.source), setup)
+            self._judged(verdicts := processor.take(self._held, health.source), setup)
+            health.recovering &= not verdicts
         self._held = None
         if _taken(self.idle_check_wanted):
             self._judged(processor.on_idle(health.caught_up), setup)
@@ -181,7 +182,8 @@ class ConsumerLoop:
         if not last:
             return "warming", None
         # A change is known whatever an unread partition holds. Health is not.
-        if down or (last.verdict.state == "healthy" and health.stalled_seconds >= stale_after):
+        unread = health.recovering or health.stalled_seconds >= stale_after
+        if down or (last.verdict.state == "healthy" and unread):
             return "stale", None
         return last.verdict.state, last.since
 

@@ -19,6 +19,7 @@ class SourceHealth:
         self.source = source
         self.status = SourceStatus()
         self.stalled_seconds = 0.0
+        self.recovering = False  # from an outage, with rows waiting and no window judged since
         self._shared = False
         self._remind = Throttle(60)
 
@@ -58,8 +59,10 @@ class SourceHealth:
             if self.status.up is False:
                 log.info("the source answers again")
             self.status = replace(self.status, up=True, error=None)
+        self.recovering &= not (self.status.up and self.status.lag == 0)
 
     def _down(self, cause: str) -> None:
         if self._remind() or self.status.up is not False:
             log.error("cannot read the source, and will keep trying: %s", cause)
         self.status = replace(self.status, up=False, error=cause, lag=None)
+        self.recovering = True

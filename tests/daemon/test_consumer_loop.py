@@ -260,6 +260,18 @@ def test_silence_and_an_outage_are_stale_and_never_healthy(rig):
     assert rig.settle().state == "healthy"
 
 
+@pytest.mark.parametrize("end", ["a window", "no backlog"])
+def test_health_from_before_an_outage_says_nothing_of_the_rows_that_waited(rig, end):
+    rig.send(100)
+    rig.down = True
+    rig.settle()
+    rig.down, rig.backlog = False, {"offsets": 500}
+    assert (rig.settle().source.up, rig.send(50).state) == (True, "stale")
+    if end == "no backlog":
+        rig.backlog = {}
+    assert rig.send(50 if end == "a window" else 1).state == "healthy"
+
+
 def test_a_batch_that_an_outage_interrupts_is_kept(rig):
     rig.down = True
     assert rig.send(99, extra=[b"{"]).counts.scored == 0
