@@ -14,12 +14,19 @@ _Element = TypeVar("_Element", bound=np.generic)
 _BLOCK_CELLS = 1 << 18
 _BLOCK_ROWS = 1024
 _MOST_CELLS = 1 << 21  # in a block of very wide rows
+_NUMPY_BYTES = 4096  # in a longer text, numpy counts more quickly than `bytes` does
 
 
 def blocks(rows: int, width: int) -> Iterator[slice]:
     width = max(width, 1)
     step = max(_BLOCK_CELLS // width, min(_BLOCK_ROWS, _MOST_CELLS // width), 1)
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def count_byte(data: bytes, byte: int, start: int = 0) -> int:
+    if len(data) < _NUMPY_BYTES:
+        return data.count(byte, start)
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8, offset=start) == byte)) if byte in data else 0
 
 
 def squared_lengths(rows: Array) -> Array:

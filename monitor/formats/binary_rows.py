@@ -5,7 +5,6 @@ The general reader opens one of them. Any other whose envelope it might open dif
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -15,13 +14,12 @@ from monitor.formats.envelope import ENVELOPE_KEYS, Envelope, Opened
 from monitor.formats.framing import by_frame
 from monitor.formats.inference_logs import PROTOCOL_KEYS
 from monitor.schema.cells import Invalid
-from monitor.schema.limits import MAX_DEPTH, MAX_FIELDS, MAX_NAME_LENGTH
+from monitor.schema.limits import MAX_DEPTH, MAX_NAME_LENGTH
 from monitor.schema.names import KeyPath, Names, fold
 
 FEWEST_MESSAGES = 40  # with one schema; the general reader is quicker for fewer
 _MOST_MESSAGES = 4096  # at a time, which keeps the cursors in the cache
 _SAMPLES = 8
-_fold = lru_cache(MAX_FIELDS)(fold)
 
 
 @runtime_checkable
@@ -52,7 +50,7 @@ def fields_of(record: Field, path: KeyPath = ()) -> Mapping[str, Field]:
     """No name may be taken for another, for a path, or for the branch of a union in Avro's JSON encoding."""
     if len(path) >= MAX_DEPTH or len(".".join(path)) >= MAX_NAME_LENGTH:
         raise Unsure
-    folded = set(map(_fold, fields := record.fields()))
+    folded = set(map(fold, fields := record.fields()))
     if len(folded) < len(fields) or "map" in folded or "." in "".join(folded):
         raise Unsure
     return fields
@@ -73,7 +71,7 @@ class RowFinder:
                 raise Unsure
             field.payloads.leave(np.array([cell not in allowed for cell in field.cells()]))
         # The root may start at the message or inside its envelope, whichever has it.
-        if 0 < len(self._root) < len(opened.path) and fold(self._root[0]) in map(_fold, records[()].fields()):
+        if 0 < len(self._root) < len(opened.path) and fold(self._root[0]) in map(fold, records[()].fields()):
             raise Unsure
         self._leave_requests(row := records[opened.path])
         return row

@@ -9,6 +9,7 @@ import numpy as np
 import simdjson
 from numpy.typing import NDArray
 
+from monitor.arrays import count_byte
 from monitor.formats.json_shape import Shape
 from monitor.formats.records import Draft
 from monitor.schema.cells import Invalid, number
@@ -17,7 +18,6 @@ from monitor.schema.names import KeyPath
 ARRAY_MISFITS = (AttributeError, Invalid, LookupError, RuntimeError, TypeError, ValueError, struct.error)
 _OPENING, _CLOSING, _QUOTE = b'[]"'  # a search for a number is quicker than one for bytes
 _FIRST_NESTING = re.compile(rb"\[\s*\[").search
-_NUMPY_BYTES = 4096  # in a longer text, numpy counts more quickly than `bytes` does
 _FEW_TENSORS = 8  # up to here, visiting each bracket is quicker than counting them
 
 
@@ -39,13 +39,6 @@ def nestings(text: bytes) -> int:
             count += 1
         at = following
     return count
-
-
-def _openings(text: bytes, start: int = 0) -> int:
-    """Where the arrays that were read account for them all, none of those hides another."""
-    if len(text) < _NUMPY_BYTES:
-        return text.count(_OPENING, start)
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8, offset=start) == _OPENING))
 
 
 class _ArrayReader:
@@ -127,7 +120,8 @@ class MatrixReader(_ArrayReader):
 
     def _add(self, value: bytes, out: memoryview, at: int, beside: list[list[Any]]) -> int:
         rows, first = self._open(value), _FIRST_NESTING(value)  # which is where the rows begin, or before
-        counted = first and _openings(value, first.start()) == 1 + len(rows)
+        # Where the arrays that were read account for every bracket, none of them hides another.
+        counted = first and count_byte(value, _OPENING, first.start()) == 1 + len(rows)
         buffer = _rows_buffer(rows, self._width, not counted and nestings(value) > 1)
         out[at : at + 8 * self._width * len(rows)] = buffer
         return len(rows)
@@ -156,7 +150,7 @@ class TensorReader(_ArrayReader):
     def _add(self, value: bytes, out: memoryview, at: int, beside: list[list[Any]]) -> int:
         tensors = list(_array(self._open(value)))
         count = self._row_count(tensors)
-        nested = 0 if len(tensors) > _FEW_TENSORS and _openings(value) == self._arrays else nestings(value)
+        nested = 0 if len(tensors) > _FEW_TENSORS and count_byte(value, _OPENING) == self._arrays else nestings(value)
         parts = []
         for place, width in self._numeric:
             array = tensors[place]["data"]

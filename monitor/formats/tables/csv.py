@@ -9,11 +9,11 @@ from functools import reduce
 from itertools import chain
 from typing import BinaryIO, TextIO
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from monitor.arrays import count_byte
 from monitor.errors import InputError
 from monitor.formats.tables.csv_layout import CsvLayout, find_layout
 from monitor.schema.category import NO_TEXT
@@ -22,6 +22,7 @@ from monitor.schema.names import quoted
 
 _CHUNK = 4 * 1024 * 1024
 _BLANKS = sorted({spelling for word in NO_TEXT for spelling in (word, word.upper())} | {"NaN"})
+_NEWLINE, _QUOTE = b'\n"'
 _TOTAL = re.compile(r"(grand |sub-? ?)?(totals?|sum)\s*:?", re.IGNORECASE)
 
 
@@ -44,7 +45,7 @@ def read_delimited(
                 if batch.num_rows:
                     _check_total(batch, source)
                     yield _named(batch, layout, source, left_out)
-        line += _count(chunk, "\n")
+        line += count_byte(chunk, _NEWLINE)
 
 
 def _chunks(text: TextIO, source: str) -> Iterator[bytes]:
@@ -56,20 +57,15 @@ def _chunks(text: TextIO, source: str) -> Iterator[bytes]:
         if "\0" in chunk:
             raise UnicodeError
         data = [part.encode() for part in parts]
-        quotes, room = _count(data[0], '"') + parts[1].count('"'), MAX_MESSAGE_BYTES
+        quotes, room = count_byte(data[0], _QUOTE) + parts[1].count('"'), MAX_MESSAGE_BYTES
         while quotes % 2 and room > 0 and (more := text.readline(MAX_MESSAGE_BYTES)):
             data.append(more.encode())
             quotes, room = quotes + more.count('"'), room - len(more)
         yield b"".join(data)
 
 
-def _count(data: bytes, letter: str) -> int:
-    """Several times as quick as `bytes.count`."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(letter))) if letter.encode() in data else 0
-
-
 def _parse(data: bytes, layout: CsvLayout, is_text: Callable[[str], bool], source: str, line: int) -> pa.Table:
-    if _count(data, '"') % 2:
+    if count_byte(data, _QUOTE) % 2:
         _check_rows(data.decode(), layout, source, line)
     numeric = [plain and not is_text(name) for name, plain in zip(layout.names, layout.numeric, strict=True)]
     with suppress(pa.ArrowInvalid):
